@@ -1,0 +1,314 @@
+# The default values of Apache Storm 2.8.8. All of them are here, also those that
+# Nimbo never reads, because workers receive them in each topology's stored conf.
+
+blacklist.scheduler.assume.supervisor.bad.based.on.bad.slot: true
+blacklist.scheduler.reporter: "org.apache.storm.scheduler.blacklist.reporters.LogReporter"
+blacklist.scheduler.resume.time.secs: 1800
+blacklist.scheduler.strategy: "org.apache.storm.scheduler.blacklist.strategies.DefaultBlacklistStrategy"
+blacklist.scheduler.tolerance.count: 3
+blacklist.scheduler.tolerance.time.secs: 300
+
+client.blobstore.class: "org.apache.storm.blobstore.NimbusBlobStore"
+
+dev.zookeeper.path: "/tmp/dev-storm-zookeeper"
+
+drpc.authorizer.acl.filename: "drpc-auth-acl.yaml"
+drpc.authorizer.acl.strict: false
+drpc.childopts: "-Xmx768m"
+drpc.disable.http.binding: true
+drpc.http.creds.plugin: "org.apache.storm.security.auth.DefaultHttpCredentialsPlugin"
+drpc.http.port: 3774
+drpc.https.keystore.password: ""
+drpc.https.keystore.type: "JKS"
+drpc.https.port: -1
+drpc.invocations.port: 3773
+drpc.invocations.threads: 64
+drpc.max_buffer_size: 1048576
+drpc.port: 3772
+drpc.queue.size: 128
+drpc.request.timeout.secs: 600
+drpc.worker.threads: 64
+
+executor.metrics.frequency.secs: 60
+
+java.library.path: "/usr/local/lib:/opt/local/lib:/usr/lib:/usr/lib64"
+
+logs.users: null
+
+logviewer.appender.name: "A1"
+logviewer.childopts: "-Xmx128m"
+logviewer.cleanup.age.mins: 10080
+logviewer.disable.http.binding: true
+logviewer.filter: null
+logviewer.filter.params: null
+logviewer.max.per.worker.logs.size.mb: 2048
+logviewer.max.sum.worker.logs.size.mb: 4096
+logviewer.port: 8000
+
+nimbus.assignments.service.thread.queue.size: 100
+nimbus.assignments.service.threads: 10
+nimbus.blobstore.class: "org.apache.storm.blobstore.LocalFsBlobStore"
+nimbus.blobstore.expiration.secs: 600
+nimbus.childopts: "-Xmx1024m"
+nimbus.cleanup.inbox.freq.secs: 600
+nimbus.code.sync.freq.secs: 120
+nimbus.credential.renewers.freq.secs: 600
+nimbus.file.copy.expiration.secs: 600
+nimbus.inbox.jar.expiration.secs: 3600
+nimbus.local.assignments.backend.class: "org.apache.storm.assignments.InMemoryAssignmentBackend"
+nimbus.monitor.freq.secs: 10
+nimbus.queue.size: 100000
+nimbus.seeds: ["localhost"]
+nimbus.supervisor.timeout.secs: 60
+nimbus.task.launch.secs: 120
+nimbus.task.timeout.secs: 30
+nimbus.thrift.client.use.tls: false
+nimbus.thrift.max_buffer_size: 1048576
+nimbus.thrift.port: 6627
+nimbus.thrift.threads: 64
+nimbus.thrift.tls.client.auth.required: true
+nimbus.thrift.tls.max_buffer_size: 1048576
+nimbus.thrift.tls.port: 0
+nimbus.thrift.tls.threads: 64
+nimbus.thrift.tls.transport: "org.apache.storm.security.auth.tls.TlsTransportPlugin"
+nimbus.topology.blobstore.deletion.delay.ms: 300000
+nimbus.topology.validator: "org.apache.storm.nimbus.DefaultTopologyValidator"
+nimbus.worker.heartbeats.recovery.strategy.class: "org.apache.storm.nimbus.TimeOutWorkerHeartbeatsRecoveryStrategy"
+
+num.stat.buckets: 20
+
+pacemaker.auth.method: "NONE"
+pacemaker.base.threads: 10
+pacemaker.childopts: "-Xmx1024m"
+pacemaker.client.max.threads: 2
+pacemaker.kerberos.users: []
+pacemaker.max.threads: 50
+pacemaker.port: 6699
+pacemaker.servers: []
+pacemaker.thread.timeout: 10
+pacemaker.thrift.message.size.max: 10485760
+
+resource.aware.scheduler.constraint.max.state.search: 100000
+resource.aware.scheduler.priority.strategy: "org.apache.storm.scheduler.resource.strategies.priority.DefaultSchedulingPriorityStrategy"
+
+scheduler.display.resource: false
+
+storm.auth.simple-white-list.users: []
+storm.blobstore.acl.validation.enabled: false
+storm.blobstore.dependency.jar.upload.chunk.size.bytes: 1048576
+storm.blobstore.inputstream.buffer.size.bytes: 65536
+storm.blobstore.replication.factor: 3
+storm.cgroup.cgexec.cmd: "/bin/cgexec"
+storm.cgroup.hierarchy.dir: "/cgroup/storm_resources"
+storm.cgroup.hierarchy.name: "storm"
+storm.cgroup.inherit.cpuset.configs: false
+storm.cgroup.memory.enforcement.enable: false
+storm.cgroup.memory.limit.tolerance.margin.mb: 0.0
+storm.cgroup.resources: ["cpu", "memory"]
+storm.cluster.metrics.consumer.publish.interval.secs: 60
+storm.cluster.mode: "distributed"
+storm.cluster.state.store: "org.apache.storm.cluster.ZKStateStorageFactory"
+storm.codedistributor.class: "org.apache.storm.codedistributor.LocalFileSystemCodeDistributor"
+storm.daemon.metrics.reporter.interval.secs: 10
+storm.daemon.metrics.reporter.plugins: ["org.apache.storm.daemon.metrics.reporters.JmxPreparableReporter"]
+storm.disable.symlinks: false
+storm.group.mapping.service: "org.apache.storm.security.auth.ShellBasedGroupsMapping"
+storm.group.mapping.service.cache.duration.secs: 120
+storm.group.mapping.service.params: null
+storm.health.check.dir: "healthchecks"
+storm.health.check.timeout.ms: 5000
+storm.local.dir: "storm-local"
+storm.local.mode.zmq: false
+storm.log4j2.conf.dir: "log4j2"
+storm.messaging.netty.authentication: false
+storm.messaging.netty.buffer.high.watermark: 16777216
+storm.messaging.netty.buffer.low.watermark: 8388608
+storm.messaging.netty.buffer_size: 5242880
+storm.messaging.netty.client_worker_threads: 1
+storm.messaging.netty.flush_timeout_ms: 600000
+storm.messaging.netty.max_wait_ms: 1000
+storm.messaging.netty.min_wait_ms: 100
+storm.messaging.netty.server_worker_threads: 1
+storm.messaging.netty.socket.backlog: 500
+storm.messaging.netty.transfer.batch.size: 262144
+storm.messaging.transport: "org.apache.storm.messaging.netty.Context"
+storm.meta.serialization.delegate: "org.apache.storm.serialization.GzipThriftSerializationDelegate"
+storm.metricprocessor.class: "org.apache.storm.metricstore.NimbusMetricProcessor"
+storm.metricstore.class: "org.apache.storm.metricstore.rocksdb.RocksDbStore"
+storm.metricstore.rocksdb.create_if_missing: true
+storm.metricstore.rocksdb.location: "storm_rocks"
+storm.metricstore.rocksdb.metadata_string_cache_capacity: 4000
+storm.metricstore.rocksdb.retention_hours: 240
+storm.network.topography.plugin: "org.apache.storm.networktopography.DefaultRackDNSToSwitchMapping"
+storm.nimbus.retry.interval.millis: 2000
+storm.nimbus.retry.intervalceiling.millis: 60000
+storm.nimbus.retry.times: 5
+storm.nimbus.zookeeper.acls.check: true
+storm.nimbus.zookeeper.acls.fixup: true
+storm.oci.cgroup.parent: "/storm"
+storm.oci.cgroup.root: "/sys/fs/cgroup"
+storm.oci.nscd.dir: "/var/run/nscd"
+storm.principal.tolocal: "org.apache.storm.security.auth.DefaultPrincipalToLocal"
+storm.resource.isolation.plugin: "org.apache.storm.container.cgroup.CgroupManager"
+storm.resource.isolation.plugin.enable: false
+storm.supervisor.cgroup.rootdir: "storm"
+storm.supervisor.hard.memory.limit.multiplier: 2.0
+storm.supervisor.hard.memory.limit.overage.mb: 2024
+storm.supervisor.low.memory.threshold.mb: 1024
+storm.supervisor.medium.memory.grace.period.ms: 30000
+storm.supervisor.medium.memory.threshold.mb: 1536
+storm.supervisor.memory.limit.tolerance.margin.mb: 128.0
+storm.thrift.socket.timeout.ms: 600000
+storm.thrift.tls.socket.timeout.ms: 600000
+storm.thrift.transport: "org.apache.storm.security.auth.SimpleTransportPlugin"
+storm.topology.classpath.beginning.enabled: false
+storm.worker.min.cpu.pcore.percent: 0.0
+storm.workers.artifacts.dir: "workers-artifacts"
+storm.zookeeper.auth.password: null
+storm.zookeeper.auth.user: null
+storm.zookeeper.connection.timeout: 15000
+storm.zookeeper.port: 2181
+storm.zookeeper.retry.interval: 1000
+storm.zookeeper.retry.intervalceiling.millis: 30000
+storm.zookeeper.retry.times: 5
+storm.zookeeper.root: "/storm"
+storm.zookeeper.servers: ["localhost"]
+storm.zookeeper.session.timeout: 20000
+storm.zookeeper.ssl.enable: false
+storm.zookeeper.ssl.hostnameVerification: false
+
+supervisor.blobstore.class: "org.apache.storm.blobstore.NimbusBlobStore"
+supervisor.blobstore.download.max_retries: 3
+supervisor.blobstore.download.thread.count: 5
+supervisor.childopts: "-Xmx256m"
+supervisor.cpu.capacity: 400.0
+supervisor.enable: true
+supervisor.heartbeat.frequency.secs: 5
+supervisor.localizer.cache.target.size.mb: 10240
+supervisor.localizer.cleanup.interval.ms: 30000
+supervisor.localizer.update.blob.interval.secs: 30
+supervisor.memory.capacity.mb: 4096.0
+supervisor.monitor.frequency.secs: 3
+supervisor.queue.size: 128
+supervisor.run.worker.as.user: false
+supervisor.slots.ports: [6700, 6701, 6702, 6703]
+supervisor.supervisors: []
+supervisor.supervisors.commands: []
+supervisor.thrift.max_buffer_size: 1048576
+supervisor.thrift.port: 6628
+supervisor.thrift.socket.timeout.ms: 5000
+supervisor.thrift.threads: 16
+supervisor.worker.heartbeats.max.timeout.secs: 600
+supervisor.worker.shutdown.sleep.secs: 3
+supervisor.worker.start.timeout.secs: 120
+supervisor.worker.timeout.secs: 30
+
+task.credentials.poll.secs: 30
+task.heartbeat.frequency.secs: 3
+task.refresh.poll.secs: 10
+
+topology.acker.executors: null
+topology.backpressure.check.millis: 50
+topology.backpressure.wait.park.microsec: 100
+topology.backpressure.wait.progressive.level1.count: 1
+topology.backpressure.wait.progressive.level2.count: 1000
+topology.backpressure.wait.progressive.level3.sleep.millis: 1
+topology.backpressure.wait.strategy: "org.apache.storm.policy.WaitStrategyProgressive"
+topology.batch.flush.interval.millis: 1
+topology.bolt.wait.park.microsec: 100
+topology.bolt.wait.progressive.level1.count: 1
+topology.bolt.wait.progressive.level2.count: 1000
+topology.bolt.wait.progressive.level3.sleep.millis: 1
+topology.bolt.wait.strategy: "org.apache.storm.policy.WaitStrategyProgressive"
+topology.builtin.metrics.bucket.size.secs: 60
+topology.classpath: null
+topology.component.cpu.pcore.percent: 10.0
+topology.component.resources.offheap.memory.mb: 0.0
+topology.component.resources.onheap.memory.mb: 128.0
+topology.debug: false
+topology.disable.loadaware.messaging: false
+topology.enable.message.timeouts: true
+topology.environment: null
+topology.error.throttle.interval.secs: 10
+topology.eventlogger.executors: 0
+topology.executor.overflow.limit: 0
+topology.executor.receive.buffer.size: 32768
+topology.fall.back.on.java.serialization: false
+topology.kryo.factory: "org.apache.storm.serialization.DefaultKryoFactory"
+topology.localityaware.higher.bound: 0.8
+topology.localityaware.lower.bound: 0.2
+topology.max.error.report.per.interval: 5
+topology.max.replication.wait.time.sec: 60
+topology.max.spout.pending: null
+topology.max.task.parallelism: null
+topology.message.timeout.secs: 30
+topology.min.replication.count: 1
+topology.multilang.serializer: "org.apache.storm.multilang.JsonSerializer"
+topology.priority: 29
+topology.producer.batch.size: 1
+topology.ras.acker.executors.per.worker: 1
+topology.ras.constraint.max.state.search: 10000
+topology.ras.one.component.per.worker: false
+topology.ras.one.executor.per.worker: false
+topology.scheduler.strategy: "org.apache.storm.scheduler.resource.strategies.scheduling.DefaultResourceAwareStrategy"
+topology.serialized.message.size.metrics: false
+topology.shellbolt.max.pending: 100
+topology.skip.missing.kryo.registrations: false
+topology.spout.recvq.skips: 3
+topology.spout.wait.park.microsec: 100
+topology.spout.wait.progressive.level1.count: 0
+topology.spout.wait.progressive.level2.count: 0
+topology.spout.wait.progressive.level3.sleep.millis: 1
+topology.spout.wait.strategy: "org.apache.storm.policy.WaitStrategyProgressive"
+topology.state.checkpoint.interval.ms: 1000
+topology.state.synchronization.timeout.secs: 60
+topology.stats.sample.rate: 0.05
+topology.tasks: null
+topology.testing.always.try.serialize: false
+topology.tick.tuple.freq.secs: null
+topology.transfer.batch.size: 1
+topology.transfer.buffer.size: 1000
+topology.trident.batch.emit.interval.millis: 500
+topology.tuple.serializer: "org.apache.storm.serialization.types.ListDelegateSerializer"
+topology.worker.childopts: null
+topology.worker.logwriter.childopts: "-Xmx64m"
+topology.worker.max.heap.size.mb: 768.0
+topology.worker.nimbus.thrift.client.use.tls: false
+topology.worker.receiver.thread.count: 1
+topology.worker.shared.thread.pool.size: 4
+topology.workers: 1
+
+transactional.zookeeper.port: null
+transactional.zookeeper.root: "/transactional"
+transactional.zookeeper.servers: null
+
+ui.actions.enabled: true
+ui.childopts: "-Xmx768m"
+ui.disable.http.binding: true
+ui.disable.spout.lag.monitoring: true
+ui.filter: null
+ui.filter.params: null
+ui.header.buffer.bytes: 4096
+ui.host: "0.0.0.0"
+ui.http.creds.plugin: "org.apache.storm.security.auth.DefaultHttpCredentialsPlugin"
+ui.pagination: 20
+ui.port: 8080
+ui.title: "Storm UI"
+ui.users: null
+
+worker.childopts: "-Xmx%HEAP-MEM%m -XX:+IgnoreUnrecognizedVMOptions -XX:+PrintGCDetails -Xloggc:artifacts/gc.log -XX:+PrintGCDateStamps -XX:+PrintGCTimeStamps -XX:+UseGCLogFileRotation -XX:NumberOfGCLogFiles=10 -XX:GCLogFileSize=1M -XX:+HeapDumpOnOutOfMemoryError -XX:HeapDumpPath=artifacts/heapdump"
+worker.gc.childopts: ""
+worker.heap.memory.mb: 768
+worker.heartbeat.frequency.secs: 1
+worker.log.level.reset.poll.secs: 30
+worker.max.timeout.secs: 600
+worker.metrics:
+  CGroupCpu: "org.apache.storm.metrics2.cgroup.CGroupCpu"
+  CGroupCpuGuarantee: "org.apache.storm.metrics2.cgroup.CGroupCpuGuarantee"
+  CGroupCpuGuaranteeByCfsQuota: "org.apache.storm.metrics2.cgroup.CGroupCpuGuaranteeByCfsQuota"
+  CGroupCpuStat: "org.apache.storm.metrics2.cgroup.CGroupCpuStat"
+  CGroupMemory: "org.apache.storm.metrics2.cgroup.CGroupMemoryUsage"
+  CGroupMemoryLimit: "org.apache.storm.metrics2.cgroup.CGroupMemoryLimit"
+worker.profiler.childopts: "-XX:+UnlockCommercialFeatures -XX:+FlightRecorder"
+worker.profiler.command: "flight.bash"
+worker.profiler.enabled: false
