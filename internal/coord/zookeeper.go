@@ -1,0 +1,305 @@
+package coord
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// Config says how to reach an ensemble.
+type Config struct {
+	Location
+	SessionTimeout time.Duration
+	// Patience is how long after losing the connection calls wait for another. After that they fail at once.
+	Patience time.Duration
+	Log      *slog.Logger
+}
+
+type zooKeeper struct {
+	Config
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu        sync.Mutex
+	live      *session      // nil while disconnected
+	connected chan struct{} // closed while connected
+	lostAt    time.Time
+	lastErr   error // why the latest attempt to connect failed
+	nextSync  *syncRound
+	syncing   bool
+}
+
+// Connect returns a Client of a ZooKeeper ensemble. It connects in the background, and keeps doing so until it is closed.
+func Connect(config Config) Client {
+	ctx, stop := context.WithCancel(context.Background())
+	z := &zooKeeper{
+		Config: config, stop: stop, done: make(chan struct{}),
+		connected: make(chan struct{}), lostAt: time.Now(),
+	}
+	go func() {
+		defer close(z.done)
+		for ctx.Err() == nil {
+			z.runSession(ctx)
+		}
+	}()
+	return z
+}
+
+func (z *zooKeeper) Location() Location { return z.Config.Location }
+
+func (z *zooKeeper) Close() error {
+	z.stop()
+	<-z.done
+	return nil
+}
+
+// await returns the connected session.
+func (z *zooKeeper) await(ctx context.Context) (*session, error) {
+	for {
+		z.mu.Lock()
+		live, connected, left, cause := z.live, z.connected, z.Patience-time.Since(z.lostAt), z.lastErr
+		z.mu.Unlock()
+		if live != nil {
+			return live, nil
+		}
+		if left <= 0 {
+			return nil, fmt.Errorf("%w: no connection to %s (storm.zookeeper.servers): %w",
+				ErrUnavailable, strings.Join(z.Servers, ","), cmp.Or(cause, errors.New("no answer")))
+		}
+		select {
+		case <-connected:
+		case <-time.After(left):
+		case <-z.done:
+			return nil, fmt.Errorf("%w: the client is closed", ErrUnavailable)
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+		}
+	}
+}
+
+// call runs f, which takes no context, until it returns or ctx ends.
+func call[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := f()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, translate(r.err)
+	case <-ctx.Done():
+		return *new(T), fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+	}
+}
+
+// read runs f on the node's full path, again if the connection breaks under it.
+func read[T any](ctx context.Context, z *zooKeeper, path string, f func(s *session, full string) (T, error)) (T, error) {
+	var value T
+	if err := checkPath(path); err != nil {
+		return value, err
+	}
+	for attempt := 1; ; attempt++ {
+		s, err := z.await(ctx)
+		if err != nil {
+			return value, err
+		}
+		value, err = call(ctx, func() (T, error) { return f(s, z.full(path)) })
+		if err == nil {
+			return value, nil
+		}
+		if !errors.Is(err, ErrUnavailable) || ctx.Err() != nil || attempt == 3 {
+			return value, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+}
+
+func (z *zooKeeper) full(path string) string {
+	if path == "/" && z.Root != "" {
+		return z.Root
+	}
+	return z.Root + path
+}
+
+func (z *zooKeeper) Session(ctx context.Context) (int64, error) {
+	s, err := z.await(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return s.id, nil
+}
+
+func (z *zooKeeper) Get(ctx context.Context, path string) (Node, error) {
+	return read(ctx, z, path, func(s *session, full string) (Node, error) {
+		data, stat, err := s.conn.Get(full)
+		if err != nil {
+			return Node{}, err
+		}
+		return Node{Data: data, Version: stat.Version, Owner: stat.EphemeralOwner}, nil
+	})
+}
+
+func (z *zooKeeper) Children(ctx context.Context, path string) ([]string, error) {
+	return read(ctx, z, path, func(s *session, full string) ([]string, error) {
+		names, _, err := s.conn.Children(full)
+		return names, err
+	})
+}
+
+func (z *zooKeeper) Watch(ctx context.Context, path string) (<-chan struct{}, error) {
+	return read(ctx, z, path, func(s *session, full string) (<-chan struct{}, error) {
+		return s.watch(watchKey{path: full}, func() error {
+			_, _, _, err := s.conn.ExistsW(full)
+			return err
+		})
+	})
+}
+
+func (z *zooKeeper) WatchChildren(ctx context.Context, path string) (<-chan struct{}, error) {
+	return read(ctx, z, path, func(s *session, full string) (<-chan struct{}, error) {
+		return s.watch(watchKey{path: full, children: true}, func() error {
+			_, _, _, err := s.conn.ChildrenW(full)
+			return err
+		})
+	})
+}
+
+// syncRound is one ZooKeeper sync, shared by the callers that arrived before it was sent.
+type syncRound struct {
+	done chan struct{}
+	err  error
+}
+
+func (z *zooKeeper) Sync(ctx context.Context) error {
+	z.mu.Lock()
+	if z.nextSync == nil {
+		z.nextSync = &syncRound{done: make(chan struct{})}
+	}
+	round := z.nextSync
+	if !z.syncing {
+		z.syncing = true
+		go z.runSyncs()
+	}
+	z.mu.Unlock()
+	select {
+	case <-round.done:
+		return round.err
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+	}
+}
+
+func (z *zooKeeper) runSyncs() {
+	for {
+		z.mu.Lock()
+		round := z.nextSync
+		z.nextSync, z.syncing = nil, round != nil
+		z.mu.Unlock()
+		if round == nil {
+			return
+		}
+		_, round.err = read(context.Background(), z, "/", func(s *session, full string) (string, error) {
+			return s.conn.Sync(full)
+		})
+		close(round.done)
+	}
+}
+
+func (z *zooKeeper) Multi(ctx context.Context, ops ...Op) error {
+	if err := checkOps(ops); err != nil {
+		return err
+	}
+	err := z.multi(ctx, ops)
+	// The root is made when a node directly under it is first created.
+	if failed, ok := errors.AsType[*OpError](err); ok && errors.Is(err, ErrNoNode) {
+		if op := ops[failed.Index]; op.kind == opCreate && strings.Count(op.path, "/") == 1 {
+			if err = z.makeRoot(ctx); err == nil {
+				err = z.multi(ctx, ops)
+			}
+		}
+	}
+	return err
+}
+
+func (z *zooKeeper) multi(ctx context.Context, ops []Op) error {
+	s, err := z.await(ctx)
+	if err != nil {
+		return err
+	}
+	requests := make([]any, len(ops))
+	for i, op := range ops {
+		requests[i] = z.request(op)
+	}
+	results, err := call(ctx, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
+	if errors.Is(err, ErrUnavailable) {
+		return ErrUncertain
+	}
+	for i, result := range results {
+		if result.Error != nil {
+			return &OpError{Index: i, Path: ops[i].path, Err: translate(result.Error)}
+		}
+	}
+	return err
+}
+
+func (z *zooKeeper) request(op Op) any {
+	path := z.full(op.path)
+	switch op.kind {
+	case opSet:
+		return &zk.SetDataRequest{Path: path, Data: op.data, Version: op.version}
+	case opDelete:
+		return &zk.DeleteRequest{Path: path, Version: op.version}
+	case opCheck:
+		return &zk.CheckVersionRequest{Path: path, Version: op.version}
+	}
+	create := &zk.CreateRequest{Path: path, Data: op.data, Acl: zk.WorldACL(zk.PermAll)}
+	if op.ephemeral {
+		create.Flags |= zk.FlagEphemeral
+	}
+	if op.sequential {
+		create.Flags |= zk.FlagSequence
+	}
+	return create
+}
+
+func (z *zooKeeper) makeRoot(ctx context.Context) error {
+	_, err := read(ctx, z, "/", func(s *session, _ string) (string, error) {
+		path := ""
+		for name := range strings.FieldsFuncSeq(z.Root, func(r rune) bool { return r == '/' }) {
+			path += "/" + name
+			if _, err := s.conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll)); err != nil && !errors.Is(err, zk.ErrNodeExists) {
+				return "", err
+			}
+		}
+		return path, nil
+	})
+	return err
+}
+
+func translate(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, zk.ErrNoNode):
+		return ErrNoNode
+	case errors.Is(err, zk.ErrNodeExists):
+		return ErrExists
+	case errors.Is(err, zk.ErrBadVersion):
+		return ErrVersion
+	case errors.Is(err, zk.ErrNotEmpty):
+		return ErrNotEmpty
+	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL), errors.Is(err, zk.ErrNoChildrenForEphemerals):
+		return fmt.Errorf("ZooKeeper refused: %w", err)
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
