@@ -1,0 +1,196 @@
+// Package rpc carries Thrift calls over TCP as Storm does: binary protocol, one message in each frame.
+//
+// The server bounds frames, connections and memory, and survives whatever a client or a handler does.
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/apache/thrift/lib/go/thrift"
+)
+
+// The values that a zero field of Server or Options stands for.
+const (
+	DefaultMaxFrame     = 16_384_000 // the most that a Java Nimbus accepts
+	DefaultMaxConns     = 16_384
+	DefaultMaxBuffered  = 256 << 20
+	DefaultIdleTimeout  = time.Hour // long, because Storm's clients never reconnect
+	DefaultStallTimeout = 30 * time.Second
+)
+
+// maxWarnings is how many warnings about clients are logged in a second.
+const maxWarnings = 10
+
+func init() {
+	// Otherwise the generated code starts a goroutine and a ticker for each call.
+	thrift.ServerConnectivityCheckInterval = 0
+}
+
+// A Server answers Thrift calls, those of one connection in order. Its fields must not change after first use.
+//
+// The chunk argument of uploadChunk and uploadBlobChunk is valid only until the handler returns. A handler's context
+// ends when Shutdown gives up waiting, not when the client goes away.
+type Server struct {
+	Processor thrift.TProcessor
+	// MaxFrame is the size of the largest request.
+	MaxFrame int
+	// MaxConns is the number of open connections beyond which new ones are closed at once.
+	MaxConns int
+	// MaxBuffered bounds the bytes of requests held at one time, and separately those of Scratch buffers. A call that
+	// would exceed it waits. Requests under 4 KiB are exempt.
+	MaxBuffered int64
+	// IdleTimeout is how long a connection may stay silent between calls.
+	IdleTimeout time.Duration
+	// StallTimeout is how long a request or reply may make no progress.
+	StallTimeout time.Duration
+	// Log receives panics and warnings about clients. The default is slog.Default().
+	Log *slog.Logger
+
+	once              sync.Once
+	calls             context.Context
+	cancelCalls       context.CancelFunc
+	stopping          chan struct{} // closed under mu
+	requests, scratch *budget
+	running           sync.WaitGroup
+
+	mu        sync.Mutex
+	listeners []net.Listener
+	conns     map[*serverConn]struct{}
+	warnedAt  time.Time
+	warnings  int
+}
+
+func (s *Server) prepare() {
+	s.MaxFrame = cmp.Or(s.MaxFrame, DefaultMaxFrame)
+	s.MaxConns = cmp.Or(s.MaxConns, DefaultMaxConns)
+	s.MaxBuffered = cmp.Or(s.MaxBuffered, DefaultMaxBuffered)
+	s.IdleTimeout = cmp.Or(s.IdleTimeout, DefaultIdleTimeout)
+	s.StallTimeout = cmp.Or(s.StallTimeout, DefaultStallTimeout)
+	s.Log = cmp.Or(s.Log, slog.Default())
+	s.calls, s.cancelCalls = context.WithCancel(context.Background())
+	s.stopping = make(chan struct{})
+	s.requests = newBudget(s.MaxBuffered, s.MaxFrame, s.stopping)
+	s.scratch = newBudget(s.MaxBuffered, s.MaxFrame, s.calls.Done())
+	s.conns = map[*serverConn]struct{}{}
+}
+
+// Serve accepts connections until Shutdown, and then returns nil. It returns an error only if something else closes
+// the listener; other failures to accept, such as a lack of file descriptors, are retried.
+func (s *Server) Serve(l net.Listener) error {
+	s.once.Do(s.prepare)
+	defer l.Close()
+	s.mu.Lock()
+	s.listeners = append(s.listeners, l)
+	s.mu.Unlock()
+
+	var pause time.Duration
+	for !s.stopped() {
+		conn, err := l.Accept()
+		switch {
+		case err == nil:
+			pause = 0
+			s.admit(conn)
+		case s.stopped():
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default:
+			pause = min(max(2*pause, 5*time.Millisecond), time.Second)
+			s.warn("cannot accept a connection; will retry", "error", err, "pause", pause)
+			select {
+			case <-time.After(pause):
+			case <-s.stopping:
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Server) admit(conn net.Conn) {
+	c := &serverConn{server: s, conn: conn}
+	s.mu.Lock()
+	full := len(s.conns) >= s.MaxConns
+	admitted := !full && !s.stopped()
+	if admitted {
+		s.conns[c] = struct{}{}
+		s.running.Go(c.serve)
+	}
+	s.mu.Unlock()
+	if full {
+		s.warn("refused a connection: too many are open", "peer", conn.RemoteAddr(), "limit", s.MaxConns)
+	}
+	if !admitted {
+		_ = conn.Close()
+	}
+}
+
+func (s *Server) forget(c *serverConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+}
+
+// Shutdown stops accepting, closes the connections that have no call running and waits for the others to reply. If
+// ctx ends first, it cancels the calls, closes their connections and returns ctx's error without waiting further.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.once.Do(s.prepare)
+	defer s.cancelCalls()
+	s.mu.Lock()
+	if !s.stopped() {
+		close(s.stopping)
+	}
+	for _, l := range s.listeners {
+		_ = l.Close()
+	}
+	for c := range s.conns {
+		if !c.busy.Load() {
+			_ = c.conn.Close()
+		}
+	}
+	s.mu.Unlock()
+
+	drained := make(chan struct{})
+	go func() {
+		s.running.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+		return nil
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		_ = c.conn.Close()
+	}
+	return ctx.Err()
+}
+
+func (s *Server) stopped() bool {
+	select {
+	case <-s.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// warn logs something that clients can cause at will, and so must not be able to flood the log with.
+func (s *Server) warn(msg string, args ...any) {
+	s.mu.Lock()
+	if now := time.Now(); now.Sub(s.warnedAt) >= time.Second {
+		s.warnedAt, s.warnings = now, 0
+	}
+	s.warnings++
+	allowed := s.warnings <= maxWarnings
+	s.mu.Unlock()
+	if allowed {
+		s.Log.Warn(msg, args...)
+	}
+}
