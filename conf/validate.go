@@ -3,7 +3,6 @@ package conf
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,12 +10,14 @@ import (
 )
 
 // Validate type-checks the Storm keys that are present, and reports every
-// mismatch. It refuses nothing that Storm accepts; unknown keys pass.
+// mismatch. It refuses nothing that Storm accepts; unknown keys pass, and so do
+// those that Storm checks only when a daemon starts.
 func (m Map) Validate() error {
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(m)) {
-		if err := stormKinds[key].check(key, m[key]); err != nil {
-			errs = append(errs, err)
+		k, known := stormKinds[key]
+		if known && !k.daemonOnly && !k.accepts(plain(m[key])) {
+			errs = append(errs, errors.New(key+" "+k.complaint(key, m[key])))
 		}
 	}
 	return errors.Join(errs...)
@@ -24,9 +25,10 @@ func (m Map) Validate() error {
 
 // A kind is a set of values. The zero kind holds every value.
 type kind struct {
-	name     string           // completes "must be ..."
-	holds    func(v any) bool // v is plain and not nil
-	required bool             // null is refused
+	name       string           // completes "must be ..."
+	holds      func(v any) bool // v is plain and not nil
+	required   bool             // null is refused
+	daemonOnly bool             // not checked in a topology's conf
 }
 
 func (k kind) accepts(v any) bool {
@@ -36,14 +38,12 @@ func (k kind) accepts(v any) bool {
 	return k.holds == nil || k.holds(v)
 }
 
-func (k kind) check(key string, v any) error {
-	switch {
-	case k.holds == nil || k.accepts(plain(v)):
-		return nil
-	case isSecret(key):
-		return fmt.Errorf("%s must be %s", key, k.name)
+// complaint continues a sentence that starts with key.
+func (k kind) complaint(key string, v any) string {
+	if isSecret(key) {
+		return "must be " + k.name
 	}
-	return fmt.Errorf("%s must be %s, not %s", key, k.name, show(v))
+	return "must be " + k.name + ", not " + show(v)
 }
 
 // isSecret reports whether a key's value must stay out of messages.
@@ -77,6 +77,11 @@ func is[T any](v any) bool {
 
 func notNull(k kind) kind {
 	k.required = true
+	return k
+}
+
+func daemonOnly(k kind) kind {
+	k.daemonOnly = true
 	return k
 }
 

@@ -1,0 +1,191 @@
+package conf
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const storeURLKey = "nimbo.store.url"
+
+// nimboKeys lists Nimbo's own settings. To add one, give it a row here, a field in
+// Settings and a row in docs/configuration.md.
+var nimboKeys = map[string]nimboKey{
+	storeURLKey:         textKey("", checkStoreURL, func(s *Settings, v string) { s.Store.URL = v }),
+	"nimbo.s3.endpoint": textKey("", checkEndpoint, func(s *Settings, v string) { s.Store.Endpoint = v }),
+	"nimbo.s3.region":   textKey("", checkRegion, func(s *Settings, v string) { s.Store.Region = v }),
+	"nimbo.store.retention.secs": countKey(86400, func(s *Settings, n int) {
+		s.Store.Retention = time.Duration(n) * time.Second
+	}),
+	"nimbo.mirror.max.size.mb": countKey(10240, func(s *Settings, n int) { s.MirrorMaxBytes = int64(n) << 20 }),
+	"nimbo.bind.address":       textKey("", checkHost, func(s *Settings, v string) { s.BindAddress = strings.Trim(v, "[]") }),
+	"nimbo.http.address":       textKey("127.0.0.1:6680", checkHostPort, func(s *Settings, v string) { s.HTTPAddress = v }),
+}
+
+// A nimboKey checks the value of key in m and stores it in s. Its error continues
+// a sentence that starts with the key.
+type nimboKey func(s *Settings, m Map, key string) error
+
+// textKey reads null as "". Its errors never show the value, since a URL can hold
+// a secret.
+func textKey(fallback string, check func(string) error, set func(*Settings, string)) nimboKey {
+	return func(s *Settings, m Map, key string) error {
+		v, present := m[key]
+		text := m.String(key)
+		switch {
+		case !present:
+			set(s, fallback)
+			return nil
+		case !aString.accepts(plain(v)):
+			return errors.New("must be a string")
+		case v == nil, text == "" && key != storeURLKey:
+			return nil
+		}
+		set(s, text)
+		return check(text)
+	}
+}
+
+func countKey(fallback int, set func(*Settings, int)) nimboKey {
+	return func(s *Settings, m Map, key string) error {
+		if v := plain(m[key]); !aNonNegativeInteger.accepts(v) {
+			return errors.New(aNonNegativeInteger.complaint(key, v))
+		}
+		n, ok := m.Int(key)
+		if !ok {
+			n = fallback
+		}
+		set(s, n)
+		return nil
+	}
+}
+
+var credentialKey = regexp.MustCompile(`(?i)access|secret|password|token|credential`)
+
+func (l *loader) readNimboKeys(s *Settings) {
+	for _, key := range slices.Sorted(maps.Keys(nimboKeys)) {
+		if err := nimboKeys[key](s, l.user.values, key); err != nil {
+			l.failf(key, "%v", err)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(l.user.values)) {
+		switch {
+		case !isOurs(key) || nimboKeys[key] != nil:
+		case credentialKey.MatchString(key):
+			l.failf(key, "%v", errCredentials)
+		case key == "nimbo":
+			l.failf(key, "is not a setting; write each key in full, as in %s", storeURLKey)
+		default:
+			nearest, _ := nearestKey(key)
+			l.failf(key, "is not a setting; did you mean %s?", nearest)
+		}
+	}
+}
+
+// isOurs reports whether key is a nimbo.* key, or a slip for one such as
+// nimbus.store.url.
+func isOurs(key string) bool {
+	if prefix, _, _ := strings.Cut(key, "."); strings.EqualFold(prefix, "nimbo") {
+		return true
+	}
+	_, distance := nearestKey(key)
+	return distance <= 2
+}
+
+func nearestKey(key string) (nearest string, distance int) {
+	distance = math.MaxInt
+	for _, known := range slices.Sorted(maps.Keys(nimboKeys)) {
+		if d := editDistance(strings.ToLower(key), known); d < distance {
+			nearest, distance = known, d
+		}
+	}
+	return nearest, distance
+}
+
+// editDistance is Levenshtein's, over bytes.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
+
+var errCredentials = errors.New("must not hold S3 credentials; give them in AWS_ACCESS_KEY_ID and " +
+	"AWS_SECRET_ACCESS_KEY, in ~/.aws/credentials, or through a web identity, container or instance role")
+
+var (
+	// A secret key can contain a slash, which hides it from url.Parse.
+	userInfo = regexp.MustCompile(`^\w+://([^/]*|[^/]*:.*)@`)
+	hostName = whole(`[\w.-]+`)
+)
+
+// checkURL returns errForm unless text is a URL without a query that satisfies ok.
+func checkURL(text string, errForm error, ok func(*url.URL) bool) error {
+	if userInfo.MatchString(text) {
+		return errCredentials
+	}
+	if u, err := url.Parse(text); err != nil || strings.ContainsAny(text, "?#") || !ok(u) {
+		return errForm
+	}
+	return nil
+}
+
+func checkStoreURL(text string) error {
+	return checkURL(text, errors.New("must look like s3://bucket/prefix or file:///dir"), func(u *url.URL) bool {
+		return u.Scheme == "s3" && hostName.MatchString(u.Host) ||
+			u.Scheme == "file" && u.Host == "" && strings.Trim(u.Path, "/") != ""
+	})
+}
+
+func checkEndpoint(text string) error {
+	return checkURL(text, errors.New("must look like https://host or http://host:9000, without a path"), func(u *url.URL) bool {
+		return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" &&
+			(u.Port() == "" || isPort(u.Port())) && strings.Trim(u.Path, "/") == ""
+	})
+}
+
+func checkRegion(text string) error {
+	if !hostName.MatchString(text) {
+		return errors.New("must be a region's name, such as us-east-1")
+	}
+	return nil
+}
+
+func checkHost(text string) error {
+	if _, err := netip.ParseAddr(strings.Trim(text, "[]")); err != nil && !hostName.MatchString(text) {
+		return errors.New("must be an IP address or a host name, without a port; the port is nimbus.thrift.port")
+	}
+	return nil
+}
+
+func checkHostPort(text string) error {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil || !isPort(port) || host != "" && checkHost(host) != nil {
+		return errors.New(`must look like 127.0.0.1:6680, or be "" to turn it off`)
+	}
+	return nil
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}

@@ -1,0 +1,187 @@
+package conf
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Settings is a checked configuration. Anything without a field is read from Storm.
+type Settings struct {
+	// Storm holds all of Storm's keys, defaults included, and no nimbo.* key. It is
+	// the base of stored topology confs and the reply to getNimbusConf.
+	Storm Map
+	// Warnings are to be logged at start-up.
+	Warnings []string
+	// Ignored lists the keys that the user set and that only tune a Java Nimbus.
+	Ignored []string
+
+	// Host is the name to advertise: storm.local.hostname as written, or else
+	// this machine's canonical name. LoadClient does not look that up.
+	Host        string
+	Port        int
+	BindAddress string // without port or brackets; "" is every interface
+	Seeds       []string
+	LocalDir    string // absolute
+	BlobsDir    string // absolute
+
+	MaxFrame      int
+	SocketTimeout time.Duration // 0 is no timeout
+	HTTPAddress   string        // host:port; "" is off
+
+	ZooKeeper struct {
+		Servers                           []string // host:port
+		Root                              string   // "/storm"; "" for "/"
+		SessionTimeout, ConnectionTimeout time.Duration
+	}
+	Store struct {
+		URL, Endpoint, Region string
+		Retention             time.Duration
+		Replication           int
+	}
+	MirrorMaxBytes int64
+
+	// These are positive, except that InboxExpiry and BlobDeletionDelay can be 0.
+	BlobSessionExpiry, FileSessionExpiry time.Duration
+	SyncInterval, MonitorInterval        time.Duration
+	InboxSweepInterval, InboxExpiry      time.Duration
+	BlobDeletionDelay                    time.Duration
+
+	dir string
+}
+
+// Dir returns the absolute path of the conf directory, or "" if there is none.
+func (s *Settings) Dir() string { return s.dir }
+
+func (l *loader) settings() (*Settings, error) {
+	s := &Settings{dir: l.dir}
+	l.checkStormKeys()
+	s.Storm = l.values
+	l.readNimboKeys(s)
+	l.readNetwork(s)
+	l.readZooKeeper(s)
+	l.readStorage(s)
+	l.readTimers(s)
+	s.Ignored = l.checkSupport()
+	if err := errors.Join(l.errs...); err != nil {
+		return nil, err
+	}
+	if l.daemon {
+		if err := l.settleHost(s); err != nil {
+			return nil, err
+		}
+	}
+	s.Warnings = l.warnings
+	return s, nil
+}
+
+// checkStormKeys fills l.values. A value of the wrong type is left out, so that
+// it is reported once.
+func (l *loader) checkStormKeys() {
+	l.values = Map{}
+	for key, v := range defaults() {
+		l.values[key] = plain(v)
+	}
+	for _, key := range slices.Sorted(maps.Keys(l.user.values)) {
+		v, k := plain(l.user.values[key]), stormKinds[key]
+		switch {
+		case isOurs(key):
+		case k.accepts(v) || k.daemonOnly && !l.daemon:
+			l.values[key] = v
+		default:
+			l.failf(key, "%s", k.complaint(key, v))
+		}
+	}
+}
+
+// integer reads a key that has a default, which also stands in for a null. The
+// default replaces a value out of range, and a daemon reports that.
+func (l *loader) integer(key string, least, most int) int {
+	n, ok := l.values.Int(key)
+	if ok && least <= n && n <= most {
+		return n
+	}
+	if ok && l.daemon {
+		l.failf(key, "must be from %d to %d, not %d", least, most, n)
+	}
+	n, _ = defaults().Int(key)
+	return n
+}
+
+func (l *loader) duration(key string, least int, unit time.Duration) time.Duration {
+	return time.Duration(l.integer(key, least, math.MaxInt32)) * unit
+}
+
+func (l *loader) readNetwork(s *Settings) {
+	s.Host = l.values.String("storm.local.hostname")
+	s.Port, _ = l.values.Int("nimbus.thrift.port")
+	if s.Port > math.MaxUint16 || s.Port == 0 {
+		l.failf("nimbus.thrift.port", "must be a port from 1 to 65535, not %s", show(l.values["nimbus.thrift.port"]))
+	}
+	s.Seeds = l.values.Strings("nimbus.seeds")
+	if len(s.Seeds) == 0 || slices.Contains(s.Seeds, "") {
+		l.failf("nimbus.seeds", "must list the host name of at least one Nimbus, and no empty name")
+	}
+	s.MaxFrame = l.integer("nimbus.thrift.max_buffer_size", 1, math.MaxInt32)
+	s.SocketTimeout = l.duration("storm.thrift.socket.timeout.ms", 0, time.Millisecond)
+}
+
+func (l *loader) readZooKeeper(s *Settings) {
+	const key = "storm.zookeeper.servers"
+	zk := &s.ZooKeeper
+	port := strconv.Itoa(l.integer("storm.zookeeper.port", 1, math.MaxUint16))
+	hosts := l.values.Strings(key)
+	if l.daemon && (len(hosts) == 0 || slices.Contains(hosts, "")) {
+		l.failf(key, "must list at least one host, and no empty name")
+	}
+	for _, host := range hosts {
+		if _, _, err := net.SplitHostPort(host); err != nil {
+			host = net.JoinHostPort(strings.Trim(host, "[]"), port)
+		} else if l.daemon {
+			l.warnf("%s has a port in %q, which Storm's workers cannot read; put it in storm.zookeeper.port", l.where(key), host)
+		}
+		zk.Servers = append(zk.Servers, host)
+	}
+	root := l.values.String("storm.zookeeper.root")
+	if l.values["storm.zookeeper.root"] == nil {
+		root = defaults().String("storm.zookeeper.root")
+	}
+	zk.Root = strings.TrimSuffix(path.Clean("/"+root), "/")
+	zk.SessionTimeout = l.duration("storm.zookeeper.session.timeout", 1, time.Millisecond)
+	zk.ConnectionTimeout = l.duration("storm.zookeeper.connection.timeout", 1, time.Millisecond)
+}
+
+func (l *loader) readStorage(s *Settings) {
+	local := cmp.Or(l.values.String("storm.local.dir"), defaults().String("storm.local.dir"))
+	s.LocalDir = l.underHome(local)
+	s.BlobsDir = filepath.Join(l.underHome(cmp.Or(l.values.String("blobstore.dir"), local)), "blobs", "nimbo")
+	s.Store.Replication = l.integer("storm.blobstore.replication.factor", 1, math.MaxInt32)
+}
+
+// underHome resolves a relative directory against $STORM_HOME, as Storm does, or
+// without one against the working directory.
+func (l *loader) underHome(dir string) string {
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(os.Getenv("STORM_HOME"), dir)
+	}
+	return l.absolute(dir)
+}
+
+func (l *loader) readTimers(s *Settings) {
+	s.BlobSessionExpiry = l.duration("nimbus.blobstore.expiration.secs", 1, time.Second)
+	s.FileSessionExpiry = l.duration("nimbus.file.copy.expiration.secs", 1, time.Second)
+	s.SyncInterval = l.duration("nimbus.code.sync.freq.secs", 1, time.Second)
+	s.MonitorInterval = l.duration("nimbus.monitor.freq.secs", 1, time.Second)
+	s.InboxSweepInterval = l.duration("nimbus.cleanup.inbox.freq.secs", 1, time.Second)
+	s.InboxExpiry = l.duration("nimbus.inbox.jar.expiration.secs", 0, time.Second)
+	s.BlobDeletionDelay = l.duration("nimbus.topology.blobstore.deletion.delay.ms", 0, time.Millisecond)
+}

@@ -1,0 +1,196 @@
+package conf
+
+import (
+	"slices"
+	"strings"
+)
+
+// An effect is what follows from a setting that Nimbo cannot honour.
+type effect int
+
+const (
+	stopsNimbus effect = iota // it bears on security, placement or storage
+	stopsAll                  // and clients cannot honour it either
+	warns                     // it only reports
+)
+
+// A limit says which values of a key Nimbo honours.
+type limit struct {
+	key      string
+	honoured func(m Map, key string) bool
+	effect   effect
+	advice   string
+}
+
+const (
+	noSASL     = "Nimbo has no SASL, Kerberos or TLS transport; use " + stormPackage + simple + " on a trusted network, or keep Storm's Nimbus"
+	noTLS      = "Nimbo does not speak TLS; remove the setting on a trusted network, or keep Storm's Nimbus"
+	noAuth     = "Nimbo does not identify callers, so it would let everyone in; remove the setting if that is acceptable, or keep Storm's Nimbus"
+	noZKAuth   = "Nimbo cannot authenticate to ZooKeeper; use a ZooKeeper root that needs no authentication, or keep Storm's Nimbus"
+	noPlugins  = "Nimbo cannot load Java plug-ins; remove the setting, or keep Storm's Nimbus"
+	noReporter = "Nimbo cannot load Java plug-ins, so nothing is reported there"
+	viaNimbus  = "Nimbo keeps blobs at nimbo.store.url and serves them itself; remove the setting on every node"
+
+	stormPackage = "org.apache.storm."
+	simple       = "security.auth.SimpleTransportPlugin"
+	strategies   = "scheduler.resource.strategies."
+	jmxReporter  = "daemon.metrics.reporters.JmxPreparableReporter"
+	reportersKey = "storm.daemon.metrics.reporter.plugins"
+	jaasKey      = "java.security.auth.login.config"
+)
+
+// limits is everything that Nimbo refuses or skips. Of the rows for one key, only
+// the first that objects is reported.
+var limits = []limit{
+	{"storm.cluster.mode", isDistributed, stopsNimbus, `set it to "distributed", or run "nimbo dev" for a single node`},
+
+	{"nimbus.thrift.transport", only(simple), stopsAll, noSASL},
+	{"supervisor.thrift.transport", only(simple), stopsNimbus, noSASL},
+	{"storm.thrift.transport", simpleUnless("nimbus.thrift.transport"), stopsAll, noSASL},
+	{"storm.thrift.transport", simpleUnless("supervisor.thrift.transport"), stopsNimbus, noSASL},
+	{"nimbus.thrift.tls.port", isZero, stopsNimbus, noTLS},
+	{"nimbus.thrift.tls.server.only", isOff, stopsNimbus, noTLS},
+	{"nimbus.thrift.client.use.tls", isOff, stopsAll, noTLS},
+	{"topology.worker.nimbus.thrift.client.use.tls", isOff, stopsNimbus, noTLS},
+	{"supervisor.thrift.client.use.tls", isOff, stopsNimbus, noTLS},
+	{"storm.zookeeper.ssl.enable", isOff, stopsNimbus, noTLS},
+
+	{"nimbus.authorizer", only("security.auth.authorizer.NoopAuthorizer"), stopsNimbus, noAuth},
+	{"nimbus.impersonation.authorizer", only("security.auth.authorizer.NoopAuthorizer"), stopsNimbus, noAuth},
+	{"storm.blobstore.acl.validation.enabled", isOff, stopsNimbus, noAuth},
+	{"storm.principal.tolocal", only("security.auth.DefaultPrincipalToLocal", "security.auth.KerberosPrincipalToLocal",
+		"security.auth.X509CertPrincipalToLocal"), stopsNimbus, noPlugins},
+	{"storm.group.mapping.service", only("security.auth.ShellBasedGroupsMapping", "security.auth.FixedGroupsMapping"), stopsNimbus, noPlugins},
+	{"storm.zookeeper.auth.scheme", only(), stopsNimbus, noZKAuth},
+	{jaasKey, only(), stopsNimbus, noZKAuth},
+	{"nimbus.childopts", lacksJAAS, stopsNimbus, "it sets " + jaasKey + ", and " + noZKAuth},
+	{"nimbus.autocredential.plugins.classes", only(), stopsNimbus, noPlugins},
+	{"nimbus.credential.renewers.classes", only(), stopsNimbus, noPlugins},
+	{"storm.oci.allowed.images", only(), stopsNimbus, "Nimbo does not check topologies' OCI images; remove the setting, or keep Storm's Nimbus"},
+	{"nimbus.topology.validator", only("nimbus.DefaultTopologyValidator", "nimbus.StrictTopologyValidator"), stopsNimbus, noPlugins},
+
+	{"storm.scheduler", except("scheduler.resource.ResourceAwareScheduler"), stopsNimbus, noScheduler("resource-aware")},
+	{"storm.scheduler", except("scheduler.IsolationScheduler"), stopsNimbus, noScheduler("isolation")},
+	{"storm.scheduler", except("scheduler.multitenant.MultitenantScheduler"), stopsNimbus, noScheduler("multitenant")},
+	{"storm.scheduler", only("scheduler.DefaultScheduler", "scheduler.EvenScheduler"), stopsNimbus, noPlugins},
+	{"topology.scheduler.strategy", within(strategies + "scheduling."), stopsNimbus, noPlugins},
+	{"resource.aware.scheduler.priority.strategy", within(strategies + "priority."), stopsNimbus, noPlugins},
+	{"blacklist.scheduler.strategy", only("scheduler.blacklist.strategies.DefaultBlacklistStrategy",
+		"scheduler.blacklist.strategies.RasBlacklistStrategy"), stopsNimbus, noPlugins},
+	{"storm.network.topography.plugin", only("networktopography.DefaultRackDNSToSwitchMapping"), stopsNimbus, noPlugins},
+	{"nimbus.local.assignments.backend.class", only("assignments.InMemoryAssignmentBackend"), stopsNimbus, noPlugins},
+	{"nimbus.worker.heartbeats.recovery.strategy.class", only("nimbus.TimeOutWorkerHeartbeatsRecoveryStrategy"), stopsNimbus, noPlugins},
+
+	{"storm.cluster.state.store", except("cluster.PaceMakerStateStorageFactory", "pacemaker.pacemaker_state_factory"), stopsNimbus,
+		"Nimbo does not read heartbeats from Pacemaker; remove the setting on every node"},
+	{"storm.cluster.state.store", only("cluster.ZKStateStorageFactory"), stopsNimbus, noPlugins},
+	{"storm.meta.serialization.delegate", only(
+		"serialization.GzipThriftSerializationDelegate", "serialization.GzipBridgeThriftSerializationDelegate",
+		"serialization.ZstdThriftSerializationDelegate", "serialization.ZstdBridgeThriftSerializationDelegate",
+	), stopsNimbus, "Nimbo stores cluster state as Thrift in gzip or zstd only; remove the setting on every node"},
+	{"nimbus.blobstore.class", only("blobstore.LocalFsBlobStore"), stopsNimbus, viaNimbus},
+	{"supervisor.blobstore.class", only("blobstore.NimbusBlobStore"), stopsNimbus, viaNimbus},
+	{"client.blobstore.class", only("blobstore.NimbusBlobStore"), stopsNimbus, viaNimbus},
+
+	{reportersKey, only(jmxReporter), warns, noReporter},
+	{"storm.cluster.metrics.consumer.register", only(), warns, noReporter},
+	{"storm.metricstore.class", only("metricstore.rocksdb.RocksDbStore"), warns, noReporter},
+	{"blacklist.scheduler.reporter", only("scheduler.blacklist.reporters.LogReporter"), warns, noReporter},
+	{"nimbus.topology.action.notifier.plugin.class", only(), warns, noReporter},
+}
+
+// ignored lists the keys, or with a final dot the prefixes, that only tune a Java Nimbus.
+var ignored = []string{
+	"blobstore.cleanup.enable",
+	"nimbus.assignments.service.",
+	"nimbus.childopts",
+	"nimbus.queue.size",
+	"nimbus.thrift.threads",
+	"storm.blobstore.inputstream.buffer.size.bytes",
+	"storm.daemon.metrics.reporter.",
+	"storm.metricstore.rocksdb.",
+}
+
+// checkSupport applies limits, and returns the user's keys that are ignored.
+func (l *loader) checkSupport() (ignoredKeys []string) {
+	reported := map[string]bool{}
+	for _, row := range limits {
+		if reported[row.key] || !l.daemon && row.effect != stopsAll || row.honoured(l.values, row.key) {
+			continue
+		}
+		reported[row.key] = true
+		value := show(l.values[row.key]) + ", which is "
+		if row.key == "nimbus.childopts" || holdsMaps(l.values[row.key]) {
+			value = "" // JVM options and plug-in arguments often hold passwords.
+		}
+		if row.effect == warns {
+			l.warnf("%s is %sskipped: %s", l.where(row.key), value, row.advice)
+		} else {
+			l.failf(row.key, "is %snot supported: %s", value, row.advice)
+		}
+	}
+	for key := range l.user.values {
+		if l.daemon && !reported[key] && isIgnored(key) {
+			ignoredKeys = append(ignoredKeys, key)
+		}
+	}
+	slices.Sort(ignoredKeys)
+	return ignoredKeys
+}
+
+func isIgnored(key string) bool {
+	return slices.ContainsFunc(ignored, func(k string) bool {
+		return key == k || strings.HasSuffix(k, ".") && strings.HasPrefix(key, k)
+	})
+}
+
+func holdsMaps(v any) bool {
+	list, _ := v.([]any)
+	return is[map[string]any](v) || slices.ContainsFunc(list, is[map[string]any])
+}
+
+func noScheduler(name string) string {
+	return "Nimbo has no " + name + " scheduler; remove the setting to spread workers evenly, or keep Storm's Nimbus"
+}
+
+// only honours no value, and the given classes of Storm's, alone or in a list.
+func only(classes ...string) func(Map, string) bool {
+	return func(m Map, key string) bool {
+		return !holdsMaps(m[key]) && !slices.ContainsFunc(m.Strings(key), func(name string) bool {
+			short, isStorms := strings.CutPrefix(name, stormPackage)
+			return name != "" && (!isStorms || !slices.Contains(classes, short))
+		})
+	}
+}
+
+func except(classes ...string) func(Map, string) bool {
+	return func(m Map, key string) bool {
+		return !slices.Contains(classes, strings.TrimPrefix(m.String(key), stormPackage))
+	}
+}
+
+// within honours the classes of one of Storm's packages, under its old name too.
+func within(pkg string) func(Map, string) bool {
+	return func(m Map, key string) bool {
+		name := m.String(key)
+		return name == "" || strings.HasPrefix(name, stormPackage+pkg) || strings.HasPrefix(name, "backtype.storm."+pkg)
+	}
+}
+
+// simpleUnless honours the simple transport, and any that override makes moot.
+func simpleUnless(override string) func(Map, string) bool {
+	return func(m Map, key string) bool { return m.String(override) != "" || only(simple)(m, key) }
+}
+
+func isDistributed(m Map, key string) bool { return m.String(key) == "distributed" }
+
+func isOff(m Map, key string) bool { return !m.Bool(key) }
+
+func isZero(m Map, key string) bool {
+	n, _ := m.Int(key)
+	return n == 0
+}
+
+func lacksJAAS(m Map, key string) bool {
+	return !strings.Contains(strings.Join(m.Strings(key), " "), "-D"+jaasKey)
+}
