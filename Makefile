@@ -1,0 +1,35 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PKGS      ?= ./...
+TESTFLAGS ?=
+
+.PHONY: build test tools lint generate cluster clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
+
+# For example: make test TESTFLAGS='-race -run Upload' PKGS=./upload
+test: tools
+	@scripts/test.sh -timeout 15m $(TESTFLAGS) $(PKGS)
+
+tools:
+	@scripts/tools.sh
+
+lint:
+	@scripts/tools.sh linter
+	.tools/linter/bin/golangci-lint run $(PKGS)
+
+generate:
+	@scripts/tools.sh thrift
+	.tools/thrift/bin/thrift -out internal \
+		--gen go:skip_remote,package_prefix=github.com/nimbo-project/nimbo/internal/wire/ \
+		internal/wire/nimbus.thrift
+	gofmt -w internal/wire
+
+# ZooKeeper, an S3 server and Nimbo in the foreground, with their data in .cluster.
+cluster: build tools
+	@go build -o bin/cluster ./internal/testbed/cluster
+	@bin/cluster -dir .cluster -nimbo bin/nimbo
+
+# Keeps .tools, which is slow to fetch again.
+clean:
+	rm -rf bin .cluster
