@@ -7,14 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	thrift "github.com/apache/thrift/lib/go/thrift"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"iter"
 	"log/slog"
-	"time"
-	thrift "github.com/apache/thrift/lib/go/thrift"
-	"strings"
 	"regexp"
-	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-
+	"strings"
+	"time"
 )
 
 // (needed to ensure safety because of naive import list construction.)
@@ -26,6 +25,7 @@ var _ = iter.Pull[int]
 var _ = slog.Log
 var _ = time.Now
 var _ = thrift.ZERO
+
 // (needed by validator.)
 var _ = strings.Contains
 var _ = regexp.MatchString
@@ -34,4 +34,3 @@ var _ = assignment.GoUnusedProtection__
 
 func init() {
 }
-

@@ -8,14 +8,13 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	thrift "github.com/apache/thrift/lib/go/thrift"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"iter"
 	"log/slog"
-	"time"
-	thrift "github.com/apache/thrift/lib/go/thrift"
-	"strings"
 	"regexp"
-	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-
+	"strings"
+	"time"
 )
 
 // (needed to ensure safety because of naive import list construction.)
@@ -27,15 +26,17 @@ var _ = iter.Pull[int]
 var _ = slog.Log
 var _ = time.Now
 var _ = thrift.ZERO
+
 // (needed by validator.)
 var _ = strings.Contains
 var _ = regexp.MatchString
 
 var _ = assignment.GoUnusedProtection__
+
 type ComponentType int64
 
 const (
-	ComponentType_BOLT ComponentType = 1
+	ComponentType_BOLT  ComponentType = 1
 	ComponentType_SPOUT ComponentType = 2
 )
 
@@ -56,20 +57,23 @@ func ComponentTypeValues() iter.Seq[ComponentType] {
 
 func (p ComponentType) String() string {
 	switch p {
-	case ComponentType_BOLT: return "BOLT"
-	case ComponentType_SPOUT: return "SPOUT"
+	case ComponentType_BOLT:
+		return "BOLT"
+	case ComponentType_SPOUT:
+		return "SPOUT"
 	}
 	return "<UNSET>"
 }
 
 func ComponentTypeFromString(s string) (ComponentType, error) {
 	switch s {
-	case "BOLT": return ComponentType_BOLT, nil
-	case "SPOUT": return ComponentType_SPOUT, nil
+	case "BOLT":
+		return ComponentType_BOLT, nil
+	case "SPOUT":
+		return ComponentType_SPOUT, nil
 	}
 	return ComponentType(0), fmt.Errorf("not a valid ComponentType string")
 }
-
 
 func ComponentTypePtr(v ComponentType) *ComponentType { return &v }
 
@@ -105,7 +109,7 @@ func (p *ComponentType) Value() (driver.Value, error) {
 type TopologyInitialStatus int64
 
 const (
-	TopologyInitialStatus_ACTIVE TopologyInitialStatus = 1
+	TopologyInitialStatus_ACTIVE   TopologyInitialStatus = 1
 	TopologyInitialStatus_INACTIVE TopologyInitialStatus = 2
 )
 
@@ -126,20 +130,23 @@ func TopologyInitialStatusValues() iter.Seq[TopologyInitialStatus] {
 
 func (p TopologyInitialStatus) String() string {
 	switch p {
-	case TopologyInitialStatus_ACTIVE: return "ACTIVE"
-	case TopologyInitialStatus_INACTIVE: return "INACTIVE"
+	case TopologyInitialStatus_ACTIVE:
+		return "ACTIVE"
+	case TopologyInitialStatus_INACTIVE:
+		return "INACTIVE"
 	}
 	return "<UNSET>"
 }
 
 func TopologyInitialStatusFromString(s string) (TopologyInitialStatus, error) {
 	switch s {
-	case "ACTIVE": return TopologyInitialStatus_ACTIVE, nil
-	case "INACTIVE": return TopologyInitialStatus_INACTIVE, nil
+	case "ACTIVE":
+		return TopologyInitialStatus_ACTIVE, nil
+	case "INACTIVE":
+		return TopologyInitialStatus_INACTIVE, nil
 	}
 	return TopologyInitialStatus(0), fmt.Errorf("not a valid TopologyInitialStatus string")
 }
-
 
 func TopologyInitialStatusPtr(v TopologyInitialStatus) *TopologyInitialStatus { return &v }
 
@@ -176,7 +183,7 @@ type AccessControlType int64
 
 const (
 	AccessControlType_OTHER AccessControlType = 1
-	AccessControlType_USER AccessControlType = 2
+	AccessControlType_USER  AccessControlType = 2
 )
 
 var knownAccessControlTypeValues = []AccessControlType{
@@ -196,20 +203,23 @@ func AccessControlTypeValues() iter.Seq[AccessControlType] {
 
 func (p AccessControlType) String() string {
 	switch p {
-	case AccessControlType_OTHER: return "OTHER"
-	case AccessControlType_USER: return "USER"
+	case AccessControlType_OTHER:
+		return "OTHER"
+	case AccessControlType_USER:
+		return "USER"
 	}
 	return "<UNSET>"
 }
 
 func AccessControlTypeFromString(s string) (AccessControlType, error) {
 	switch s {
-	case "OTHER": return AccessControlType_OTHER, nil
-	case "USER": return AccessControlType_USER, nil
+	case "OTHER":
+		return AccessControlType_OTHER, nil
+	case "USER":
+		return AccessControlType_USER, nil
 	}
 	return AccessControlType(0), fmt.Errorf("not a valid AccessControlType string")
 }
-
 
 func AccessControlTypePtr(v AccessControlType) *AccessControlType { return &v }
 
@@ -245,10 +255,10 @@ func (p *AccessControlType) Value() (driver.Value, error) {
 type TopologyStatus int64
 
 const (
-	TopologyStatus_ACTIVE TopologyStatus = 1
-	TopologyStatus_INACTIVE TopologyStatus = 2
+	TopologyStatus_ACTIVE      TopologyStatus = 1
+	TopologyStatus_INACTIVE    TopologyStatus = 2
 	TopologyStatus_REBALANCING TopologyStatus = 3
-	TopologyStatus_KILLED TopologyStatus = 4
+	TopologyStatus_KILLED      TopologyStatus = 4
 )
 
 var knownTopologyStatusValues = []TopologyStatus{
@@ -270,24 +280,31 @@ func TopologyStatusValues() iter.Seq[TopologyStatus] {
 
 func (p TopologyStatus) String() string {
 	switch p {
-	case TopologyStatus_ACTIVE: return "ACTIVE"
-	case TopologyStatus_INACTIVE: return "INACTIVE"
-	case TopologyStatus_REBALANCING: return "REBALANCING"
-	case TopologyStatus_KILLED: return "KILLED"
+	case TopologyStatus_ACTIVE:
+		return "ACTIVE"
+	case TopologyStatus_INACTIVE:
+		return "INACTIVE"
+	case TopologyStatus_REBALANCING:
+		return "REBALANCING"
+	case TopologyStatus_KILLED:
+		return "KILLED"
 	}
 	return "<UNSET>"
 }
 
 func TopologyStatusFromString(s string) (TopologyStatus, error) {
 	switch s {
-	case "ACTIVE": return TopologyStatus_ACTIVE, nil
-	case "INACTIVE": return TopologyStatus_INACTIVE, nil
-	case "REBALANCING": return TopologyStatus_REBALANCING, nil
-	case "KILLED": return TopologyStatus_KILLED, nil
+	case "ACTIVE":
+		return TopologyStatus_ACTIVE, nil
+	case "INACTIVE":
+		return TopologyStatus_INACTIVE, nil
+	case "REBALANCING":
+		return TopologyStatus_REBALANCING, nil
+	case "KILLED":
+		return TopologyStatus_KILLED, nil
 	}
 	return TopologyStatus(0), fmt.Errorf("not a valid TopologyStatus string")
 }
-
 
 func TopologyStatusPtr(v TopologyStatus) *TopologyStatus { return &v }
 
@@ -323,9 +340,9 @@ func (p *TopologyStatus) Value() (driver.Value, error) {
 type NumErrorsChoice int64
 
 const (
-	NumErrorsChoice_ALL NumErrorsChoice = 0
+	NumErrorsChoice_ALL  NumErrorsChoice = 0
 	NumErrorsChoice_NONE NumErrorsChoice = 1
-	NumErrorsChoice_ONE NumErrorsChoice = 2
+	NumErrorsChoice_ONE  NumErrorsChoice = 2
 )
 
 var knownNumErrorsChoiceValues = []NumErrorsChoice{
@@ -346,22 +363,27 @@ func NumErrorsChoiceValues() iter.Seq[NumErrorsChoice] {
 
 func (p NumErrorsChoice) String() string {
 	switch p {
-	case NumErrorsChoice_ALL: return "ALL"
-	case NumErrorsChoice_NONE: return "NONE"
-	case NumErrorsChoice_ONE: return "ONE"
+	case NumErrorsChoice_ALL:
+		return "ALL"
+	case NumErrorsChoice_NONE:
+		return "NONE"
+	case NumErrorsChoice_ONE:
+		return "ONE"
 	}
 	return "<UNSET>"
 }
 
 func NumErrorsChoiceFromString(s string) (NumErrorsChoice, error) {
 	switch s {
-	case "ALL": return NumErrorsChoice_ALL, nil
-	case "NONE": return NumErrorsChoice_NONE, nil
-	case "ONE": return NumErrorsChoice_ONE, nil
+	case "ALL":
+		return NumErrorsChoice_ALL, nil
+	case "NONE":
+		return NumErrorsChoice_NONE, nil
+	case "ONE":
+		return NumErrorsChoice_ONE, nil
 	}
 	return NumErrorsChoice(0), fmt.Errorf("not a valid NumErrorsChoice string")
 }
-
 
 func NumErrorsChoicePtr(v NumErrorsChoice) *NumErrorsChoice { return &v }
 
@@ -397,12 +419,12 @@ func (p *NumErrorsChoice) Value() (driver.Value, error) {
 type ProfileAction int64
 
 const (
-	ProfileAction_JPROFILE_STOP ProfileAction = 0
+	ProfileAction_JPROFILE_STOP  ProfileAction = 0
 	ProfileAction_JPROFILE_START ProfileAction = 1
-	ProfileAction_JPROFILE_DUMP ProfileAction = 2
-	ProfileAction_JMAP_DUMP ProfileAction = 3
-	ProfileAction_JSTACK_DUMP ProfileAction = 4
-	ProfileAction_JVM_RESTART ProfileAction = 5
+	ProfileAction_JPROFILE_DUMP  ProfileAction = 2
+	ProfileAction_JMAP_DUMP      ProfileAction = 3
+	ProfileAction_JSTACK_DUMP    ProfileAction = 4
+	ProfileAction_JVM_RESTART    ProfileAction = 5
 )
 
 var knownProfileActionValues = []ProfileAction{
@@ -426,28 +448,39 @@ func ProfileActionValues() iter.Seq[ProfileAction] {
 
 func (p ProfileAction) String() string {
 	switch p {
-	case ProfileAction_JPROFILE_STOP: return "JPROFILE_STOP"
-	case ProfileAction_JPROFILE_START: return "JPROFILE_START"
-	case ProfileAction_JPROFILE_DUMP: return "JPROFILE_DUMP"
-	case ProfileAction_JMAP_DUMP: return "JMAP_DUMP"
-	case ProfileAction_JSTACK_DUMP: return "JSTACK_DUMP"
-	case ProfileAction_JVM_RESTART: return "JVM_RESTART"
+	case ProfileAction_JPROFILE_STOP:
+		return "JPROFILE_STOP"
+	case ProfileAction_JPROFILE_START:
+		return "JPROFILE_START"
+	case ProfileAction_JPROFILE_DUMP:
+		return "JPROFILE_DUMP"
+	case ProfileAction_JMAP_DUMP:
+		return "JMAP_DUMP"
+	case ProfileAction_JSTACK_DUMP:
+		return "JSTACK_DUMP"
+	case ProfileAction_JVM_RESTART:
+		return "JVM_RESTART"
 	}
 	return "<UNSET>"
 }
 
 func ProfileActionFromString(s string) (ProfileAction, error) {
 	switch s {
-	case "JPROFILE_STOP": return ProfileAction_JPROFILE_STOP, nil
-	case "JPROFILE_START": return ProfileAction_JPROFILE_START, nil
-	case "JPROFILE_DUMP": return ProfileAction_JPROFILE_DUMP, nil
-	case "JMAP_DUMP": return ProfileAction_JMAP_DUMP, nil
-	case "JSTACK_DUMP": return ProfileAction_JSTACK_DUMP, nil
-	case "JVM_RESTART": return ProfileAction_JVM_RESTART, nil
+	case "JPROFILE_STOP":
+		return ProfileAction_JPROFILE_STOP, nil
+	case "JPROFILE_START":
+		return ProfileAction_JPROFILE_START, nil
+	case "JPROFILE_DUMP":
+		return ProfileAction_JPROFILE_DUMP, nil
+	case "JMAP_DUMP":
+		return ProfileAction_JMAP_DUMP, nil
+	case "JSTACK_DUMP":
+		return ProfileAction_JSTACK_DUMP, nil
+	case "JVM_RESTART":
+		return ProfileAction_JVM_RESTART, nil
 	}
 	return ProfileAction(0), fmt.Errorf("not a valid ProfileAction string")
 }
-
 
 func ProfileActionPtr(v ProfileAction) *ProfileAction { return &v }
 
@@ -484,8 +517,8 @@ type LogLevelAction int64
 
 const (
 	LogLevelAction_UNCHANGED LogLevelAction = 1
-	LogLevelAction_UPDATE LogLevelAction = 2
-	LogLevelAction_REMOVE LogLevelAction = 3
+	LogLevelAction_UPDATE    LogLevelAction = 2
+	LogLevelAction_REMOVE    LogLevelAction = 3
 )
 
 var knownLogLevelActionValues = []LogLevelAction{
@@ -506,22 +539,27 @@ func LogLevelActionValues() iter.Seq[LogLevelAction] {
 
 func (p LogLevelAction) String() string {
 	switch p {
-	case LogLevelAction_UNCHANGED: return "UNCHANGED"
-	case LogLevelAction_UPDATE: return "UPDATE"
-	case LogLevelAction_REMOVE: return "REMOVE"
+	case LogLevelAction_UNCHANGED:
+		return "UNCHANGED"
+	case LogLevelAction_UPDATE:
+		return "UPDATE"
+	case LogLevelAction_REMOVE:
+		return "REMOVE"
 	}
 	return "<UNSET>"
 }
 
 func LogLevelActionFromString(s string) (LogLevelAction, error) {
 	switch s {
-	case "UNCHANGED": return LogLevelAction_UNCHANGED, nil
-	case "UPDATE": return LogLevelAction_UPDATE, nil
-	case "REMOVE": return LogLevelAction_REMOVE, nil
+	case "UNCHANGED":
+		return LogLevelAction_UNCHANGED, nil
+	case "UPDATE":
+		return LogLevelAction_UPDATE, nil
+	case "REMOVE":
+		return LogLevelAction_REMOVE, nil
 	}
 	return LogLevelAction(0), fmt.Errorf("not a valid LogLevelAction string")
 }
-
 
 func LogLevelActionPtr(v LogLevelAction) *LogLevelAction { return &v }
 
@@ -557,8 +595,8 @@ func (p *LogLevelAction) Value() (driver.Value, error) {
 type WorkerTokenServiceType int64
 
 const (
-	WorkerTokenServiceType_NIMBUS WorkerTokenServiceType = 0
-	WorkerTokenServiceType_DRPC WorkerTokenServiceType = 1
+	WorkerTokenServiceType_NIMBUS     WorkerTokenServiceType = 0
+	WorkerTokenServiceType_DRPC       WorkerTokenServiceType = 1
 	WorkerTokenServiceType_SUPERVISOR WorkerTokenServiceType = 2
 )
 
@@ -580,22 +618,27 @@ func WorkerTokenServiceTypeValues() iter.Seq[WorkerTokenServiceType] {
 
 func (p WorkerTokenServiceType) String() string {
 	switch p {
-	case WorkerTokenServiceType_NIMBUS: return "NIMBUS"
-	case WorkerTokenServiceType_DRPC: return "DRPC"
-	case WorkerTokenServiceType_SUPERVISOR: return "SUPERVISOR"
+	case WorkerTokenServiceType_NIMBUS:
+		return "NIMBUS"
+	case WorkerTokenServiceType_DRPC:
+		return "DRPC"
+	case WorkerTokenServiceType_SUPERVISOR:
+		return "SUPERVISOR"
 	}
 	return "<UNSET>"
 }
 
 func WorkerTokenServiceTypeFromString(s string) (WorkerTokenServiceType, error) {
 	switch s {
-	case "NIMBUS": return WorkerTokenServiceType_NIMBUS, nil
-	case "DRPC": return WorkerTokenServiceType_DRPC, nil
-	case "SUPERVISOR": return WorkerTokenServiceType_SUPERVISOR, nil
+	case "NIMBUS":
+		return WorkerTokenServiceType_NIMBUS, nil
+	case "DRPC":
+		return WorkerTokenServiceType_DRPC, nil
+	case "SUPERVISOR":
+		return WorkerTokenServiceType_SUPERVISOR, nil
 	}
 	return WorkerTokenServiceType(0), fmt.Errorf("not a valid WorkerTokenServiceType string")
 }
-
 
 func WorkerTokenServiceTypePtr(v WorkerTokenServiceType) *WorkerTokenServiceType { return &v }
 
@@ -629,19 +672,18 @@ func (p *WorkerTokenServiceType) Value() (driver.Value, error) {
 }
 
 // Attributes:
-//  - IntArg
-//  - LongArg
-//  - StringArg
-//  - BoolArg
-//  - BinaryArg
-//  - DoubleArg
-// 
+//   - IntArg
+//   - LongArg
+//   - StringArg
+//   - BoolArg
+//   - BinaryArg
+//   - DoubleArg
 type JavaObjectArg struct {
-	IntArg *int32 `thrift:"int_arg,1" db:"int_arg" json:"int_arg,omitempty"`
-	LongArg *int64 `thrift:"long_arg,2" db:"long_arg" json:"long_arg,omitempty"`
-	StringArg *string `thrift:"string_arg,3" db:"string_arg" json:"string_arg,omitempty"`
-	BoolArg *bool `thrift:"bool_arg,4" db:"bool_arg" json:"bool_arg,omitempty"`
-	BinaryArg []byte `thrift:"binary_arg,5" db:"binary_arg" json:"binary_arg,omitempty"`
+	IntArg    *int32   `thrift:"int_arg,1" db:"int_arg" json:"int_arg,omitempty"`
+	LongArg   *int64   `thrift:"long_arg,2" db:"long_arg" json:"long_arg,omitempty"`
+	StringArg *string  `thrift:"string_arg,3" db:"string_arg" json:"string_arg,omitempty"`
+	BoolArg   *bool    `thrift:"bool_arg,4" db:"bool_arg" json:"bool_arg,omitempty"`
+	BinaryArg []byte   `thrift:"binary_arg,5" db:"binary_arg" json:"binary_arg,omitempty"`
 	DoubleArg *float64 `thrift:"double_arg,6" db:"double_arg" json:"double_arg,omitempty"`
 }
 
@@ -687,7 +729,6 @@ func (p *JavaObjectArg) GetBoolArg() bool {
 
 var JavaObjectArg_BinaryArg_DEFAULT []byte
 
-
 func (p *JavaObjectArg) GetBinaryArg() []byte {
 	return p.BinaryArg
 }
@@ -703,22 +744,22 @@ func (p *JavaObjectArg) GetDoubleArg() float64 {
 
 func (p *JavaObjectArg) CountSetFieldsJavaObjectArg() int {
 	count := 0
-	if (p.IsSetIntArg()) {
+	if p.IsSetIntArg() {
 		count++
 	}
-	if (p.IsSetLongArg()) {
+	if p.IsSetLongArg() {
 		count++
 	}
-	if (p.IsSetStringArg()) {
+	if p.IsSetStringArg() {
 		count++
 	}
-	if (p.IsSetBoolArg()) {
+	if p.IsSetBoolArg() {
 		count++
 	}
-	if (p.IsSetBinaryArg()) {
+	if p.IsSetBinaryArg() {
 		count++
 	}
-	if (p.IsSetDoubleArg()) {
+	if p.IsSetDoubleArg() {
 		count++
 	}
 	return count
@@ -753,7 +794,6 @@ func (p *JavaObjectArg) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -901,12 +941,24 @@ func (p *JavaObjectArg) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -1017,32 +1069,44 @@ func (p *JavaObjectArg) Equals(other *JavaObjectArg) bool {
 		if p.IntArg == nil || other.IntArg == nil {
 			return false
 		}
-		if (*p.IntArg) != (*other.IntArg) { return false }
+		if (*p.IntArg) != (*other.IntArg) {
+			return false
+		}
 	}
 	if p.LongArg != other.LongArg {
 		if p.LongArg == nil || other.LongArg == nil {
 			return false
 		}
-		if (*p.LongArg) != (*other.LongArg) { return false }
+		if (*p.LongArg) != (*other.LongArg) {
+			return false
+		}
 	}
 	if p.StringArg != other.StringArg {
 		if p.StringArg == nil || other.StringArg == nil {
 			return false
 		}
-		if (*p.StringArg) != (*other.StringArg) { return false }
+		if (*p.StringArg) != (*other.StringArg) {
+			return false
+		}
 	}
 	if p.BoolArg != other.BoolArg {
 		if p.BoolArg == nil || other.BoolArg == nil {
 			return false
 		}
-		if (*p.BoolArg) != (*other.BoolArg) { return false }
+		if (*p.BoolArg) != (*other.BoolArg) {
+			return false
+		}
 	}
-	if bytes.Compare(p.BinaryArg, other.BinaryArg) != 0 { return false }
+	if bytes.Compare(p.BinaryArg, other.BinaryArg) != 0 {
+		return false
+	}
 	if p.DoubleArg != other.DoubleArg {
 		if p.DoubleArg == nil || other.DoubleArg == nil {
 			return false
 		}
-		if (*p.DoubleArg) != (*other.DoubleArg) { return false }
+		if (*p.DoubleArg) != (*other.DoubleArg) {
+			return false
+		}
 	}
 	return true
 }
@@ -1059,7 +1123,7 @@ func (p *JavaObjectArg) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.JavaObjectArg",
+		Type:  "*wire.JavaObjectArg",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -1072,25 +1136,20 @@ func (p *JavaObjectArg) Validate() error {
 }
 
 // Attributes:
-//  - FullClassName
-//  - ArgsList
-// 
+//   - FullClassName
+//   - ArgsList
 type JavaObject struct {
-	FullClassName string `thrift:"full_class_name,1,required" db:"full_class_name" json:"full_class_name"`
-	ArgsList []*JavaObjectArg `thrift:"args_list,2,required" db:"args_list" json:"args_list"`
+	FullClassName string           `thrift:"full_class_name,1,required" db:"full_class_name" json:"full_class_name"`
+	ArgsList      []*JavaObjectArg `thrift:"args_list,2,required" db:"args_list" json:"args_list"`
 }
 
 func NewJavaObject() *JavaObject {
 	return &JavaObject{}
 }
 
-
-
 func (p *JavaObject) GetFullClassName() string {
 	return p.FullClassName
 }
-
-
 
 func (p *JavaObject) GetArgsList() []*JavaObjectArg {
 	return p.ArgsList
@@ -1101,8 +1160,8 @@ func (p *JavaObject) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetFullClassName bool = false;
-	var issetArgsList bool = false;
+	var issetFullClassName bool = false
+	var issetArgsList bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -1147,10 +1206,10 @@ func (p *JavaObject) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetFullClassName{
+	if !issetFullClassName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field FullClassName is not set"))
 	}
-	if !issetArgsList{
+	if !issetArgsList {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ArgsList is not set"))
 	}
 	return nil
@@ -1190,8 +1249,12 @@ func (p *JavaObject) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -1242,11 +1305,17 @@ func (p *JavaObject) Equals(other *JavaObject) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.FullClassName != other.FullClassName { return false }
-	if len(p.ArgsList) != len(other.ArgsList) { return false }
+	if p.FullClassName != other.FullClassName {
+		return false
+	}
+	if len(p.ArgsList) != len(other.ArgsList) {
+		return false
+	}
 	for i, _tgt := range p.ArgsList {
 		_src1 := other.ArgsList[i]
-		if !_tgt.Equals(_src1) { return false }
+		if !_tgt.Equals(_src1) {
+			return false
+		}
 	}
 	return true
 }
@@ -1263,7 +1332,7 @@ func (p *JavaObject) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.JavaObject",
+		Type:  "*wire.JavaObject",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -1286,7 +1355,6 @@ func (p *NullStruct) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -1345,7 +1413,7 @@ func (p *NullStruct) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NullStruct",
+		Type:  "*wire.NullStruct",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -1358,25 +1426,20 @@ func (p *NullStruct) Validate() error {
 }
 
 // Attributes:
-//  - ComponentId
-//  - StreamId
-// 
+//   - ComponentId
+//   - StreamId
 type GlobalStreamId struct {
 	ComponentId string `thrift:"componentId,1,required" db:"componentId" json:"componentId"`
-	StreamId string `thrift:"streamId,2,required" db:"streamId" json:"streamId"`
+	StreamId    string `thrift:"streamId,2,required" db:"streamId" json:"streamId"`
 }
 
 func NewGlobalStreamId() *GlobalStreamId {
 	return &GlobalStreamId{}
 }
 
-
-
 func (p *GlobalStreamId) GetComponentId() string {
 	return p.ComponentId
 }
-
-
 
 func (p *GlobalStreamId) GetStreamId() string {
 	return p.StreamId
@@ -1387,8 +1450,8 @@ func (p *GlobalStreamId) Read(ctx context.Context, iprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetComponentId bool = false;
-	var issetStreamId bool = false;
+	var issetComponentId bool = false
+	var issetStreamId bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -1433,10 +1496,10 @@ func (p *GlobalStreamId) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetComponentId{
+	if !issetComponentId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ComponentId is not set"))
 	}
-	if !issetStreamId{
+	if !issetStreamId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StreamId is not set"))
 	}
 	return nil
@@ -1465,8 +1528,12 @@ func (p *GlobalStreamId) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -1509,8 +1576,12 @@ func (p *GlobalStreamId) Equals(other *GlobalStreamId) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ComponentId != other.ComponentId { return false }
-	if p.StreamId != other.StreamId { return false }
+	if p.ComponentId != other.ComponentId {
+		return false
+	}
+	if p.StreamId != other.StreamId {
+		return false
+	}
 	return true
 }
 
@@ -1526,7 +1597,7 @@ func (p *GlobalStreamId) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.GlobalStreamId",
+		Type:  "*wire.GlobalStreamId",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -1539,24 +1610,23 @@ func (p *GlobalStreamId) Validate() error {
 }
 
 // Attributes:
-//  - Fields
-//  - Shuffle
-//  - All
-//  - None
-//  - Direct
-//  - CustomObject
-//  - CustomSerialized
-//  - LocalOrShuffle
-// 
+//   - Fields
+//   - Shuffle
+//   - All
+//   - None
+//   - Direct
+//   - CustomObject
+//   - CustomSerialized
+//   - LocalOrShuffle
 type Grouping struct {
-	Fields []string `thrift:"fields,1" db:"fields" json:"fields,omitempty"`
-	Shuffle *NullStruct `thrift:"shuffle,2" db:"shuffle" json:"shuffle,omitempty"`
-	All *NullStruct `thrift:"all,3" db:"all" json:"all,omitempty"`
-	None *NullStruct `thrift:"none,4" db:"none" json:"none,omitempty"`
-	Direct *NullStruct `thrift:"direct,5" db:"direct" json:"direct,omitempty"`
-	CustomObject *JavaObject `thrift:"custom_object,6" db:"custom_object" json:"custom_object,omitempty"`
-	CustomSerialized []byte `thrift:"custom_serialized,7" db:"custom_serialized" json:"custom_serialized,omitempty"`
-	LocalOrShuffle *NullStruct `thrift:"local_or_shuffle,8" db:"local_or_shuffle" json:"local_or_shuffle,omitempty"`
+	Fields           []string    `thrift:"fields,1" db:"fields" json:"fields,omitempty"`
+	Shuffle          *NullStruct `thrift:"shuffle,2" db:"shuffle" json:"shuffle,omitempty"`
+	All              *NullStruct `thrift:"all,3" db:"all" json:"all,omitempty"`
+	None             *NullStruct `thrift:"none,4" db:"none" json:"none,omitempty"`
+	Direct           *NullStruct `thrift:"direct,5" db:"direct" json:"direct,omitempty"`
+	CustomObject     *JavaObject `thrift:"custom_object,6" db:"custom_object" json:"custom_object,omitempty"`
+	CustomSerialized []byte      `thrift:"custom_serialized,7" db:"custom_serialized" json:"custom_serialized,omitempty"`
+	LocalOrShuffle   *NullStruct `thrift:"local_or_shuffle,8" db:"local_or_shuffle" json:"local_or_shuffle,omitempty"`
 }
 
 func NewGrouping() *Grouping {
@@ -1564,7 +1634,6 @@ func NewGrouping() *Grouping {
 }
 
 var Grouping_Fields_DEFAULT []string
-
 
 func (p *Grouping) GetFields() []string {
 	return p.Fields
@@ -1617,7 +1686,6 @@ func (p *Grouping) GetCustomObject() *JavaObject {
 
 var Grouping_CustomSerialized_DEFAULT []byte
 
-
 func (p *Grouping) GetCustomSerialized() []byte {
 	return p.CustomSerialized
 }
@@ -1633,28 +1701,28 @@ func (p *Grouping) GetLocalOrShuffle() *NullStruct {
 
 func (p *Grouping) CountSetFieldsGrouping() int {
 	count := 0
-	if (p.IsSetFields()) {
+	if p.IsSetFields() {
 		count++
 	}
-	if (p.IsSetShuffle()) {
+	if p.IsSetShuffle() {
 		count++
 	}
-	if (p.IsSetAll()) {
+	if p.IsSetAll() {
 		count++
 	}
-	if (p.IsSetNone()) {
+	if p.IsSetNone() {
 		count++
 	}
-	if (p.IsSetDirect()) {
+	if p.IsSetDirect() {
 		count++
 	}
-	if (p.IsSetCustomObject()) {
+	if p.IsSetCustomObject() {
 		count++
 	}
-	if (p.IsSetCustomSerialized()) {
+	if p.IsSetCustomSerialized() {
 		count++
 	}
-	if (p.IsSetLocalOrShuffle()) {
+	if p.IsSetLocalOrShuffle() {
 		count++
 	}
 	return count
@@ -1697,7 +1765,6 @@ func (p *Grouping) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -1890,14 +1957,30 @@ func (p *Grouping) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -2042,18 +2125,36 @@ func (p *Grouping) Equals(other *Grouping) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Fields) != len(other.Fields) { return false }
+	if len(p.Fields) != len(other.Fields) {
+		return false
+	}
 	for i, _tgt := range p.Fields {
 		_src3 := other.Fields[i]
-		if _tgt != _src3 { return false }
+		if _tgt != _src3 {
+			return false
+		}
 	}
-	if !p.Shuffle.Equals(other.Shuffle) { return false }
-	if !p.All.Equals(other.All) { return false }
-	if !p.None.Equals(other.None) { return false }
-	if !p.Direct.Equals(other.Direct) { return false }
-	if !p.CustomObject.Equals(other.CustomObject) { return false }
-	if bytes.Compare(p.CustomSerialized, other.CustomSerialized) != 0 { return false }
-	if !p.LocalOrShuffle.Equals(other.LocalOrShuffle) { return false }
+	if !p.Shuffle.Equals(other.Shuffle) {
+		return false
+	}
+	if !p.All.Equals(other.All) {
+		return false
+	}
+	if !p.None.Equals(other.None) {
+		return false
+	}
+	if !p.Direct.Equals(other.Direct) {
+		return false
+	}
+	if !p.CustomObject.Equals(other.CustomObject) {
+		return false
+	}
+	if bytes.Compare(p.CustomSerialized, other.CustomSerialized) != 0 {
+		return false
+	}
+	if !p.LocalOrShuffle.Equals(other.LocalOrShuffle) {
+		return false
+	}
 	return true
 }
 
@@ -2069,7 +2170,7 @@ func (p *Grouping) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.Grouping",
+		Type:  "*wire.Grouping",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -2082,25 +2183,20 @@ func (p *Grouping) Validate() error {
 }
 
 // Attributes:
-//  - OutputFields
-//  - Direct
-// 
+//   - OutputFields
+//   - Direct
 type StreamInfo struct {
 	OutputFields []string `thrift:"output_fields,1,required" db:"output_fields" json:"output_fields"`
-	Direct bool `thrift:"direct,2,required" db:"direct" json:"direct"`
+	Direct       bool     `thrift:"direct,2,required" db:"direct" json:"direct"`
 }
 
 func NewStreamInfo() *StreamInfo {
 	return &StreamInfo{}
 }
 
-
-
 func (p *StreamInfo) GetOutputFields() []string {
 	return p.OutputFields
 }
-
-
 
 func (p *StreamInfo) GetDirect() bool {
 	return p.Direct
@@ -2111,8 +2207,8 @@ func (p *StreamInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetOutputFields bool = false;
-	var issetDirect bool = false;
+	var issetOutputFields bool = false
+	var issetDirect bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -2157,10 +2253,10 @@ func (p *StreamInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetOutputFields{
+	if !issetOutputFields {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field OutputFields is not set"))
 	}
-	if !issetDirect{
+	if !issetDirect {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Direct is not set"))
 	}
 	return nil
@@ -2202,8 +2298,12 @@ func (p *StreamInfo) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -2254,12 +2354,18 @@ func (p *StreamInfo) Equals(other *StreamInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.OutputFields) != len(other.OutputFields) { return false }
+	if len(p.OutputFields) != len(other.OutputFields) {
+		return false
+	}
 	for i, _tgt := range p.OutputFields {
 		_src5 := other.OutputFields[i]
-		if _tgt != _src5 { return false }
+		if _tgt != _src5 {
+			return false
+		}
 	}
-	if p.Direct != other.Direct { return false }
+	if p.Direct != other.Direct {
+		return false
+	}
 	return true
 }
 
@@ -2275,7 +2381,7 @@ func (p *StreamInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.StreamInfo",
+		Type:  "*wire.StreamInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -2288,25 +2394,20 @@ func (p *StreamInfo) Validate() error {
 }
 
 // Attributes:
-//  - ExecutionCommand
-//  - Script
-// 
+//   - ExecutionCommand
+//   - Script
 type ShellComponent struct {
 	ExecutionCommand string `thrift:"execution_command,1" db:"execution_command" json:"execution_command"`
-	Script string `thrift:"script,2" db:"script" json:"script"`
+	Script           string `thrift:"script,2" db:"script" json:"script"`
 }
 
 func NewShellComponent() *ShellComponent {
 	return &ShellComponent{}
 }
 
-
-
 func (p *ShellComponent) GetExecutionCommand() string {
 	return p.ExecutionCommand
 }
-
-
 
 func (p *ShellComponent) GetScript() string {
 	return p.Script
@@ -2316,7 +2417,6 @@ func (p *ShellComponent) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -2385,8 +2485,12 @@ func (p *ShellComponent) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -2429,8 +2533,12 @@ func (p *ShellComponent) Equals(other *ShellComponent) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ExecutionCommand != other.ExecutionCommand { return false }
-	if p.Script != other.Script { return false }
+	if p.ExecutionCommand != other.ExecutionCommand {
+		return false
+	}
+	if p.Script != other.Script {
+		return false
+	}
 	return true
 }
 
@@ -2446,7 +2554,7 @@ func (p *ShellComponent) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ShellComponent",
+		Type:  "*wire.ShellComponent",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -2459,14 +2567,13 @@ func (p *ShellComponent) Validate() error {
 }
 
 // Attributes:
-//  - SerializedJava
-//  - Shell
-//  - JavaObject
-// 
+//   - SerializedJava
+//   - Shell
+//   - JavaObject
 type ComponentObject struct {
-	SerializedJava []byte `thrift:"serialized_java,1" db:"serialized_java" json:"serialized_java,omitempty"`
-	Shell *ShellComponent `thrift:"shell,2" db:"shell" json:"shell,omitempty"`
-	JavaObject *JavaObject `thrift:"java_object,3" db:"java_object" json:"java_object,omitempty"`
+	SerializedJava []byte          `thrift:"serialized_java,1" db:"serialized_java" json:"serialized_java,omitempty"`
+	Shell          *ShellComponent `thrift:"shell,2" db:"shell" json:"shell,omitempty"`
+	JavaObject     *JavaObject     `thrift:"java_object,3" db:"java_object" json:"java_object,omitempty"`
 }
 
 func NewComponentObject() *ComponentObject {
@@ -2474,7 +2581,6 @@ func NewComponentObject() *ComponentObject {
 }
 
 var ComponentObject_SerializedJava_DEFAULT []byte
-
 
 func (p *ComponentObject) GetSerializedJava() []byte {
 	return p.SerializedJava
@@ -2500,13 +2606,13 @@ func (p *ComponentObject) GetJavaObject() *JavaObject {
 
 func (p *ComponentObject) CountSetFieldsComponentObject() int {
 	count := 0
-	if (p.IsSetSerializedJava()) {
+	if p.IsSetSerializedJava() {
 		count++
 	}
-	if (p.IsSetShell()) {
+	if p.IsSetShell() {
 		count++
 	}
-	if (p.IsSetJavaObject()) {
+	if p.IsSetJavaObject() {
 		count++
 	}
 	return count
@@ -2529,7 +2635,6 @@ func (p *ComponentObject) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -2618,9 +2723,15 @@ func (p *ComponentObject) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -2682,9 +2793,15 @@ func (p *ComponentObject) Equals(other *ComponentObject) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if bytes.Compare(p.SerializedJava, other.SerializedJava) != 0 { return false }
-	if !p.Shell.Equals(other.Shell) { return false }
-	if !p.JavaObject.Equals(other.JavaObject) { return false }
+	if bytes.Compare(p.SerializedJava, other.SerializedJava) != 0 {
+		return false
+	}
+	if !p.Shell.Equals(other.Shell) {
+		return false
+	}
+	if !p.JavaObject.Equals(other.JavaObject) {
+		return false
+	}
 	return true
 }
 
@@ -2700,7 +2817,7 @@ func (p *ComponentObject) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ComponentObject",
+		Type:  "*wire.ComponentObject",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -2713,29 +2830,24 @@ func (p *ComponentObject) Validate() error {
 }
 
 // Attributes:
-//  - Inputs
-//  - Streams
-//  - ParallelismHint
-//  - JSONConf
-// 
+//   - Inputs
+//   - Streams
+//   - ParallelismHint
+//   - JSONConf
 type ComponentCommon struct {
-	Inputs map[*GlobalStreamId]*Grouping `thrift:"inputs,1,required" db:"inputs" json:"inputs"`
-	Streams map[string]*StreamInfo `thrift:"streams,2,required" db:"streams" json:"streams"`
-	ParallelismHint *int32 `thrift:"parallelism_hint,3" db:"parallelism_hint" json:"parallelism_hint,omitempty"`
-	JSONConf *string `thrift:"json_conf,4" db:"json_conf" json:"json_conf,omitempty"`
+	Inputs          map[*GlobalStreamId]*Grouping `thrift:"inputs,1,required" db:"inputs" json:"inputs"`
+	Streams         map[string]*StreamInfo        `thrift:"streams,2,required" db:"streams" json:"streams"`
+	ParallelismHint *int32                        `thrift:"parallelism_hint,3" db:"parallelism_hint" json:"parallelism_hint,omitempty"`
+	JSONConf        *string                       `thrift:"json_conf,4" db:"json_conf" json:"json_conf,omitempty"`
 }
 
 func NewComponentCommon() *ComponentCommon {
 	return &ComponentCommon{}
 }
 
-
-
 func (p *ComponentCommon) GetInputs() map[*GlobalStreamId]*Grouping {
 	return p.Inputs
 }
-
-
 
 func (p *ComponentCommon) GetStreams() map[string]*StreamInfo {
 	return p.Streams
@@ -2772,8 +2884,8 @@ func (p *ComponentCommon) Read(ctx context.Context, iprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetInputs bool = false;
-	var issetStreams bool = false;
+	var issetInputs bool = false
+	var issetStreams bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -2838,10 +2950,10 @@ func (p *ComponentCommon) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetInputs{
+	if !issetInputs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Inputs is not set"))
 	}
-	if !issetStreams{
+	if !issetStreams {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Streams is not set"))
 	}
 	return nil
@@ -2920,10 +3032,18 @@ func (p *ComponentCommon) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -3018,27 +3138,39 @@ func (p *ComponentCommon) Equals(other *ComponentCommon) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Inputs) != len(other.Inputs) { return false }
+	if len(p.Inputs) != len(other.Inputs) {
+		return false
+	}
 	for k, _tgt := range p.Inputs {
 		_src10 := other.Inputs[k]
-		if !_tgt.Equals(_src10) { return false }
+		if !_tgt.Equals(_src10) {
+			return false
+		}
 	}
-	if len(p.Streams) != len(other.Streams) { return false }
+	if len(p.Streams) != len(other.Streams) {
+		return false
+	}
 	for k, _tgt := range p.Streams {
 		_src11 := other.Streams[k]
-		if !_tgt.Equals(_src11) { return false }
+		if !_tgt.Equals(_src11) {
+			return false
+		}
 	}
 	if p.ParallelismHint != other.ParallelismHint {
 		if p.ParallelismHint == nil || other.ParallelismHint == nil {
 			return false
 		}
-		if (*p.ParallelismHint) != (*other.ParallelismHint) { return false }
+		if (*p.ParallelismHint) != (*other.ParallelismHint) {
+			return false
+		}
 	}
 	if p.JSONConf != other.JSONConf {
 		if p.JSONConf == nil || other.JSONConf == nil {
 			return false
 		}
-		if (*p.JSONConf) != (*other.JSONConf) { return false }
+		if (*p.JSONConf) != (*other.JSONConf) {
+			return false
+		}
 	}
 	return true
 }
@@ -3055,7 +3187,7 @@ func (p *ComponentCommon) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ComponentCommon",
+		Type:  "*wire.ComponentCommon",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -3068,12 +3200,11 @@ func (p *ComponentCommon) Validate() error {
 }
 
 // Attributes:
-//  - SpoutObject
-//  - Common
-// 
+//   - SpoutObject
+//   - Common
 type SpoutSpec struct {
 	SpoutObject *ComponentObject `thrift:"spout_object,1,required" db:"spout_object" json:"spout_object"`
-	Common *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
+	Common      *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
 }
 
 func NewSpoutSpec() *SpoutSpec {
@@ -3111,8 +3242,8 @@ func (p *SpoutSpec) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetSpoutObject bool = false;
-	var issetCommon bool = false;
+	var issetSpoutObject bool = false
+	var issetCommon bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -3157,10 +3288,10 @@ func (p *SpoutSpec) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetSpoutObject{
+	if !issetSpoutObject {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field SpoutObject is not set"))
 	}
-	if !issetCommon{
+	if !issetCommon {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Common is not set"))
 	}
 	return nil
@@ -3187,8 +3318,12 @@ func (p *SpoutSpec) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -3231,8 +3366,12 @@ func (p *SpoutSpec) Equals(other *SpoutSpec) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.SpoutObject.Equals(other.SpoutObject) { return false }
-	if !p.Common.Equals(other.Common) { return false }
+	if !p.SpoutObject.Equals(other.SpoutObject) {
+		return false
+	}
+	if !p.Common.Equals(other.Common) {
+		return false
+	}
 	return true
 }
 
@@ -3248,7 +3387,7 @@ func (p *SpoutSpec) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SpoutSpec",
+		Type:  "*wire.SpoutSpec",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -3261,12 +3400,11 @@ func (p *SpoutSpec) Validate() error {
 }
 
 // Attributes:
-//  - BoltObject
-//  - Common
-// 
+//   - BoltObject
+//   - Common
 type Bolt struct {
 	BoltObject *ComponentObject `thrift:"bolt_object,1,required" db:"bolt_object" json:"bolt_object"`
-	Common *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
+	Common     *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
 }
 
 func NewBolt() *Bolt {
@@ -3304,8 +3442,8 @@ func (p *Bolt) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetBoltObject bool = false;
-	var issetCommon bool = false;
+	var issetBoltObject bool = false
+	var issetCommon bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -3350,10 +3488,10 @@ func (p *Bolt) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetBoltObject{
+	if !issetBoltObject {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field BoltObject is not set"))
 	}
-	if !issetCommon{
+	if !issetCommon {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Common is not set"))
 	}
 	return nil
@@ -3380,8 +3518,12 @@ func (p *Bolt) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -3424,8 +3566,12 @@ func (p *Bolt) Equals(other *Bolt) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.BoltObject.Equals(other.BoltObject) { return false }
-	if !p.Common.Equals(other.Common) { return false }
+	if !p.BoltObject.Equals(other.BoltObject) {
+		return false
+	}
+	if !p.Common.Equals(other.Common) {
+		return false
+	}
 	return true
 }
 
@@ -3441,7 +3587,7 @@ func (p *Bolt) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.Bolt",
+		Type:  "*wire.Bolt",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -3454,12 +3600,11 @@ func (p *Bolt) Validate() error {
 }
 
 // Attributes:
-//  - StateSpoutObject
-//  - Common
-// 
+//   - StateSpoutObject
+//   - Common
 type StateSpoutSpec struct {
 	StateSpoutObject *ComponentObject `thrift:"state_spout_object,1,required" db:"state_spout_object" json:"state_spout_object"`
-	Common *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
+	Common           *ComponentCommon `thrift:"common,2,required" db:"common" json:"common"`
 }
 
 func NewStateSpoutSpec() *StateSpoutSpec {
@@ -3497,8 +3642,8 @@ func (p *StateSpoutSpec) Read(ctx context.Context, iprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetStateSpoutObject bool = false;
-	var issetCommon bool = false;
+	var issetStateSpoutObject bool = false
+	var issetCommon bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -3543,10 +3688,10 @@ func (p *StateSpoutSpec) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetStateSpoutObject{
+	if !issetStateSpoutObject {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StateSpoutObject is not set"))
 	}
-	if !issetCommon{
+	if !issetCommon {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Common is not set"))
 	}
 	return nil
@@ -3573,8 +3718,12 @@ func (p *StateSpoutSpec) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -3617,8 +3766,12 @@ func (p *StateSpoutSpec) Equals(other *StateSpoutSpec) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.StateSpoutObject.Equals(other.StateSpoutObject) { return false }
-	if !p.Common.Equals(other.Common) { return false }
+	if !p.StateSpoutObject.Equals(other.StateSpoutObject) {
+		return false
+	}
+	if !p.Common.Equals(other.Common) {
+		return false
+	}
 	return true
 }
 
@@ -3634,7 +3787,7 @@ func (p *StateSpoutSpec) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.StateSpoutSpec",
+		Type:  "*wire.StateSpoutSpec",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -3647,23 +3800,20 @@ func (p *StateSpoutSpec) Validate() error {
 }
 
 // Attributes:
-//  - Name
-//  - OnHeap
-//  - OffHeapWorker
-//  - OffHeapNode
-// 
+//   - Name
+//   - OnHeap
+//   - OffHeapWorker
+//   - OffHeapNode
 type SharedMemory struct {
-	Name string `thrift:"name,1,required" db:"name" json:"name"`
-	OnHeap *float64 `thrift:"on_heap,2" db:"on_heap" json:"on_heap,omitempty"`
+	Name          string   `thrift:"name,1,required" db:"name" json:"name"`
+	OnHeap        *float64 `thrift:"on_heap,2" db:"on_heap" json:"on_heap,omitempty"`
 	OffHeapWorker *float64 `thrift:"off_heap_worker,3" db:"off_heap_worker" json:"off_heap_worker,omitempty"`
-	OffHeapNode *float64 `thrift:"off_heap_node,4" db:"off_heap_node" json:"off_heap_node,omitempty"`
+	OffHeapNode   *float64 `thrift:"off_heap_node,4" db:"off_heap_node" json:"off_heap_node,omitempty"`
 }
 
 func NewSharedMemory() *SharedMemory {
 	return &SharedMemory{}
 }
-
-
 
 func (p *SharedMemory) GetName() string {
 	return p.Name
@@ -3713,7 +3863,7 @@ func (p *SharedMemory) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetName bool = false;
+	var issetName bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -3777,7 +3927,7 @@ func (p *SharedMemory) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetName{
+	if !issetName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Name is not set"))
 	}
 	return nil
@@ -3824,10 +3974,18 @@ func (p *SharedMemory) Write(ctx context.Context, oprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -3902,24 +4060,32 @@ func (p *SharedMemory) Equals(other *SharedMemory) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Name != other.Name { return false }
+	if p.Name != other.Name {
+		return false
+	}
 	if p.OnHeap != other.OnHeap {
 		if p.OnHeap == nil || other.OnHeap == nil {
 			return false
 		}
-		if (*p.OnHeap) != (*other.OnHeap) { return false }
+		if (*p.OnHeap) != (*other.OnHeap) {
+			return false
+		}
 	}
 	if p.OffHeapWorker != other.OffHeapWorker {
 		if p.OffHeapWorker == nil || other.OffHeapWorker == nil {
 			return false
 		}
-		if (*p.OffHeapWorker) != (*other.OffHeapWorker) { return false }
+		if (*p.OffHeapWorker) != (*other.OffHeapWorker) {
+			return false
+		}
 	}
 	if p.OffHeapNode != other.OffHeapNode {
 		if p.OffHeapNode == nil || other.OffHeapNode == nil {
 			return false
 		}
-		if (*p.OffHeapNode) != (*other.OffHeapNode) { return false }
+		if (*p.OffHeapNode) != (*other.OffHeapNode) {
+			return false
+		}
 	}
 	return true
 }
@@ -3936,7 +4102,7 @@ func (p *SharedMemory) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SharedMemory",
+		Type:  "*wire.SharedMemory",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -3949,47 +4115,40 @@ func (p *SharedMemory) Validate() error {
 }
 
 // Attributes:
-//  - Spouts
-//  - Bolts
-//  - StateSpouts
-//  - WorkerHooks
-//  - DependencyJars
-//  - DependencyArtifacts
-//  - StormVersion
-//  - JdkVersion
-//  - ComponentToSharedMemory
-//  - SharedMemory
-// 
+//   - Spouts
+//   - Bolts
+//   - StateSpouts
+//   - WorkerHooks
+//   - DependencyJars
+//   - DependencyArtifacts
+//   - StormVersion
+//   - JdkVersion
+//   - ComponentToSharedMemory
+//   - SharedMemory
 type StormTopology struct {
-	Spouts map[string]*SpoutSpec `thrift:"spouts,1,required" db:"spouts" json:"spouts"`
-	Bolts map[string]*Bolt `thrift:"bolts,2,required" db:"bolts" json:"bolts"`
-	StateSpouts map[string]*StateSpoutSpec `thrift:"state_spouts,3,required" db:"state_spouts" json:"state_spouts"`
-	WorkerHooks [][]byte `thrift:"worker_hooks,4" db:"worker_hooks" json:"worker_hooks,omitempty"`
-	DependencyJars []string `thrift:"dependency_jars,5" db:"dependency_jars" json:"dependency_jars,omitempty"`
-	DependencyArtifacts []string `thrift:"dependency_artifacts,6" db:"dependency_artifacts" json:"dependency_artifacts,omitempty"`
-	StormVersion *string `thrift:"storm_version,7" db:"storm_version" json:"storm_version,omitempty"`
-	JdkVersion *string `thrift:"jdk_version,8" db:"jdk_version" json:"jdk_version,omitempty"`
-	ComponentToSharedMemory map[string][]string `thrift:"component_to_shared_memory,9" db:"component_to_shared_memory" json:"component_to_shared_memory,omitempty"`
-	SharedMemory map[string]*SharedMemory `thrift:"shared_memory,10" db:"shared_memory" json:"shared_memory,omitempty"`
+	Spouts                  map[string]*SpoutSpec      `thrift:"spouts,1,required" db:"spouts" json:"spouts"`
+	Bolts                   map[string]*Bolt           `thrift:"bolts,2,required" db:"bolts" json:"bolts"`
+	StateSpouts             map[string]*StateSpoutSpec `thrift:"state_spouts,3,required" db:"state_spouts" json:"state_spouts"`
+	WorkerHooks             [][]byte                   `thrift:"worker_hooks,4" db:"worker_hooks" json:"worker_hooks,omitempty"`
+	DependencyJars          []string                   `thrift:"dependency_jars,5" db:"dependency_jars" json:"dependency_jars,omitempty"`
+	DependencyArtifacts     []string                   `thrift:"dependency_artifacts,6" db:"dependency_artifacts" json:"dependency_artifacts,omitempty"`
+	StormVersion            *string                    `thrift:"storm_version,7" db:"storm_version" json:"storm_version,omitempty"`
+	JdkVersion              *string                    `thrift:"jdk_version,8" db:"jdk_version" json:"jdk_version,omitempty"`
+	ComponentToSharedMemory map[string][]string        `thrift:"component_to_shared_memory,9" db:"component_to_shared_memory" json:"component_to_shared_memory,omitempty"`
+	SharedMemory            map[string]*SharedMemory   `thrift:"shared_memory,10" db:"shared_memory" json:"shared_memory,omitempty"`
 }
 
 func NewStormTopology() *StormTopology {
 	return &StormTopology{}
 }
 
-
-
 func (p *StormTopology) GetSpouts() map[string]*SpoutSpec {
 	return p.Spouts
 }
 
-
-
 func (p *StormTopology) GetBolts() map[string]*Bolt {
 	return p.Bolts
 }
-
-
 
 func (p *StormTopology) GetStateSpouts() map[string]*StateSpoutSpec {
 	return p.StateSpouts
@@ -3997,20 +4156,17 @@ func (p *StormTopology) GetStateSpouts() map[string]*StateSpoutSpec {
 
 var StormTopology_WorkerHooks_DEFAULT [][]byte
 
-
 func (p *StormTopology) GetWorkerHooks() [][]byte {
 	return p.WorkerHooks
 }
 
 var StormTopology_DependencyJars_DEFAULT []string
 
-
 func (p *StormTopology) GetDependencyJars() []string {
 	return p.DependencyJars
 }
 
 var StormTopology_DependencyArtifacts_DEFAULT []string
-
 
 func (p *StormTopology) GetDependencyArtifacts() []string {
 	return p.DependencyArtifacts
@@ -4036,13 +4192,11 @@ func (p *StormTopology) GetJdkVersion() string {
 
 var StormTopology_ComponentToSharedMemory_DEFAULT map[string][]string
 
-
 func (p *StormTopology) GetComponentToSharedMemory() map[string][]string {
 	return p.ComponentToSharedMemory
 }
 
 var StormTopology_SharedMemory_DEFAULT map[string]*SharedMemory
-
 
 func (p *StormTopology) GetSharedMemory() map[string]*SharedMemory {
 	return p.SharedMemory
@@ -4081,9 +4235,9 @@ func (p *StormTopology) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetSpouts bool = false;
-	var issetBolts bool = false;
-	var issetStateSpouts bool = false;
+	var issetSpouts bool = false
+	var issetBolts bool = false
+	var issetStateSpouts bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -4209,13 +4363,13 @@ func (p *StormTopology) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetSpouts{
+	if !issetSpouts {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Spouts is not set"))
 	}
-	if !issetBolts{
+	if !issetBolts {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Bolts is not set"))
 	}
-	if !issetStateSpouts{
+	if !issetStateSpouts {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StateSpouts is not set"))
 	}
 	return nil
@@ -4454,16 +4608,36 @@ func (p *StormTopology) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -4660,10 +4834,12 @@ func (p *StormTopology) writeField9(ctx context.Context, oprot thrift.TProtocol)
 			if err := oprot.WriteSetBegin(ctx, thrift.STRING, len(v)); err != nil {
 				return thrift.PrependError("error writing set begin: ", err)
 			}
-			for i := 0; i<len(v); i++ {
-				for j := i+1; j<len(v); j++ {
+			for i := 0; i < len(v); i++ {
+				for j := i + 1; j < len(v); j++ {
 					if func(tgt, src string) bool {
-						if tgt != src { return false }
+						if tgt != src {
+							return false
+						}
 						return true
 					}(v[i], v[j]) {
 						return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("%T error writing set field: slice is not unique", v))
@@ -4721,61 +4897,99 @@ func (p *StormTopology) Equals(other *StormTopology) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Spouts) != len(other.Spouts) { return false }
+	if len(p.Spouts) != len(other.Spouts) {
+		return false
+	}
 	for k, _tgt := range p.Spouts {
 		_src26 := other.Spouts[k]
-		if !_tgt.Equals(_src26) { return false }
+		if !_tgt.Equals(_src26) {
+			return false
+		}
 	}
-	if len(p.Bolts) != len(other.Bolts) { return false }
+	if len(p.Bolts) != len(other.Bolts) {
+		return false
+	}
 	for k, _tgt := range p.Bolts {
 		_src27 := other.Bolts[k]
-		if !_tgt.Equals(_src27) { return false }
+		if !_tgt.Equals(_src27) {
+			return false
+		}
 	}
-	if len(p.StateSpouts) != len(other.StateSpouts) { return false }
+	if len(p.StateSpouts) != len(other.StateSpouts) {
+		return false
+	}
 	for k, _tgt := range p.StateSpouts {
 		_src28 := other.StateSpouts[k]
-		if !_tgt.Equals(_src28) { return false }
+		if !_tgt.Equals(_src28) {
+			return false
+		}
 	}
-	if len(p.WorkerHooks) != len(other.WorkerHooks) { return false }
+	if len(p.WorkerHooks) != len(other.WorkerHooks) {
+		return false
+	}
 	for i, _tgt := range p.WorkerHooks {
 		_src29 := other.WorkerHooks[i]
-		if bytes.Compare(_tgt, _src29) != 0 { return false }
+		if bytes.Compare(_tgt, _src29) != 0 {
+			return false
+		}
 	}
-	if len(p.DependencyJars) != len(other.DependencyJars) { return false }
+	if len(p.DependencyJars) != len(other.DependencyJars) {
+		return false
+	}
 	for i, _tgt := range p.DependencyJars {
 		_src30 := other.DependencyJars[i]
-		if _tgt != _src30 { return false }
+		if _tgt != _src30 {
+			return false
+		}
 	}
-	if len(p.DependencyArtifacts) != len(other.DependencyArtifacts) { return false }
+	if len(p.DependencyArtifacts) != len(other.DependencyArtifacts) {
+		return false
+	}
 	for i, _tgt := range p.DependencyArtifacts {
 		_src31 := other.DependencyArtifacts[i]
-		if _tgt != _src31 { return false }
+		if _tgt != _src31 {
+			return false
+		}
 	}
 	if p.StormVersion != other.StormVersion {
 		if p.StormVersion == nil || other.StormVersion == nil {
 			return false
 		}
-		if (*p.StormVersion) != (*other.StormVersion) { return false }
+		if (*p.StormVersion) != (*other.StormVersion) {
+			return false
+		}
 	}
 	if p.JdkVersion != other.JdkVersion {
 		if p.JdkVersion == nil || other.JdkVersion == nil {
 			return false
 		}
-		if (*p.JdkVersion) != (*other.JdkVersion) { return false }
-	}
-	if len(p.ComponentToSharedMemory) != len(other.ComponentToSharedMemory) { return false }
-	for k, _tgt := range p.ComponentToSharedMemory {
-		_src32 := other.ComponentToSharedMemory[k]
-		if len(_tgt) != len(_src32) { return false }
-		for i, _tgt := range _tgt {
-			_src33 := _src32[i]
-			if _tgt != _src33 { return false }
+		if (*p.JdkVersion) != (*other.JdkVersion) {
+			return false
 		}
 	}
-	if len(p.SharedMemory) != len(other.SharedMemory) { return false }
+	if len(p.ComponentToSharedMemory) != len(other.ComponentToSharedMemory) {
+		return false
+	}
+	for k, _tgt := range p.ComponentToSharedMemory {
+		_src32 := other.ComponentToSharedMemory[k]
+		if len(_tgt) != len(_src32) {
+			return false
+		}
+		for i, _tgt := range _tgt {
+			_src33 := _src32[i]
+			if _tgt != _src33 {
+				return false
+			}
+		}
+	}
+	if len(p.SharedMemory) != len(other.SharedMemory) {
+		return false
+	}
 	for k, _tgt := range p.SharedMemory {
 		_src34 := other.SharedMemory[k]
-		if !_tgt.Equals(_src34) { return false }
+		if !_tgt.Equals(_src34) {
+			return false
+		}
 	}
 	return true
 }
@@ -4792,7 +5006,7 @@ func (p *StormTopology) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.StormTopology",
+		Type:  "*wire.StormTopology",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -4805,8 +5019,7 @@ func (p *StormTopology) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type AlreadyAliveException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -4814,8 +5027,6 @@ type AlreadyAliveException struct {
 func NewAlreadyAliveException() *AlreadyAliveException {
 	return &AlreadyAliveException{}
 }
-
-
 
 func (p *AlreadyAliveException) GetMsg() string {
 	return p.Msg
@@ -4826,7 +5037,7 @@ func (p *AlreadyAliveException) Read(ctx context.Context, iprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -4860,7 +5071,7 @@ func (p *AlreadyAliveException) Read(ctx context.Context, iprot thrift.TProtocol
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -4880,7 +5091,9 @@ func (p *AlreadyAliveException) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -4910,7 +5123,9 @@ func (p *AlreadyAliveException) Equals(other *AlreadyAliveException) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -4936,7 +5151,7 @@ func (p *AlreadyAliveException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.AlreadyAliveException",
+		Type:  "*wire.AlreadyAliveException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -4949,8 +5164,7 @@ func (p *AlreadyAliveException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type NotAliveException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -4958,8 +5172,6 @@ type NotAliveException struct {
 func NewNotAliveException() *NotAliveException {
 	return &NotAliveException{}
 }
-
-
 
 func (p *NotAliveException) GetMsg() string {
 	return p.Msg
@@ -4970,7 +5182,7 @@ func (p *NotAliveException) Read(ctx context.Context, iprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5004,7 +5216,7 @@ func (p *NotAliveException) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5024,7 +5236,9 @@ func (p *NotAliveException) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5054,7 +5268,9 @@ func (p *NotAliveException) Equals(other *NotAliveException) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5080,7 +5296,7 @@ func (p *NotAliveException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NotAliveException",
+		Type:  "*wire.NotAliveException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5093,8 +5309,7 @@ func (p *NotAliveException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type AuthorizationException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -5102,8 +5317,6 @@ type AuthorizationException struct {
 func NewAuthorizationException() *AuthorizationException {
 	return &AuthorizationException{}
 }
-
-
 
 func (p *AuthorizationException) GetMsg() string {
 	return p.Msg
@@ -5114,7 +5327,7 @@ func (p *AuthorizationException) Read(ctx context.Context, iprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5148,7 +5361,7 @@ func (p *AuthorizationException) Read(ctx context.Context, iprot thrift.TProtoco
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5168,7 +5381,9 @@ func (p *AuthorizationException) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5198,7 +5413,9 @@ func (p *AuthorizationException) Equals(other *AuthorizationException) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5224,7 +5441,7 @@ func (p *AuthorizationException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.AuthorizationException",
+		Type:  "*wire.AuthorizationException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5237,8 +5454,7 @@ func (p *AuthorizationException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type InvalidTopologyException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -5246,8 +5462,6 @@ type InvalidTopologyException struct {
 func NewInvalidTopologyException() *InvalidTopologyException {
 	return &InvalidTopologyException{}
 }
-
-
 
 func (p *InvalidTopologyException) GetMsg() string {
 	return p.Msg
@@ -5258,7 +5472,7 @@ func (p *InvalidTopologyException) Read(ctx context.Context, iprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5292,7 +5506,7 @@ func (p *InvalidTopologyException) Read(ctx context.Context, iprot thrift.TProto
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5312,7 +5526,9 @@ func (p *InvalidTopologyException) Write(ctx context.Context, oprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5342,7 +5558,9 @@ func (p *InvalidTopologyException) Equals(other *InvalidTopologyException) bool 
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5368,7 +5586,7 @@ func (p *InvalidTopologyException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.InvalidTopologyException",
+		Type:  "*wire.InvalidTopologyException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5381,8 +5599,7 @@ func (p *InvalidTopologyException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type KeyNotFoundException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -5390,8 +5607,6 @@ type KeyNotFoundException struct {
 func NewKeyNotFoundException() *KeyNotFoundException {
 	return &KeyNotFoundException{}
 }
-
-
 
 func (p *KeyNotFoundException) GetMsg() string {
 	return p.Msg
@@ -5402,7 +5617,7 @@ func (p *KeyNotFoundException) Read(ctx context.Context, iprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5436,7 +5651,7 @@ func (p *KeyNotFoundException) Read(ctx context.Context, iprot thrift.TProtocol)
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5456,7 +5671,9 @@ func (p *KeyNotFoundException) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5486,7 +5703,9 @@ func (p *KeyNotFoundException) Equals(other *KeyNotFoundException) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5512,7 +5731,7 @@ func (p *KeyNotFoundException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.KeyNotFoundException",
+		Type:  "*wire.KeyNotFoundException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5525,8 +5744,7 @@ func (p *KeyNotFoundException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type IllegalStateException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -5534,8 +5752,6 @@ type IllegalStateException struct {
 func NewIllegalStateException() *IllegalStateException {
 	return &IllegalStateException{}
 }
-
-
 
 func (p *IllegalStateException) GetMsg() string {
 	return p.Msg
@@ -5546,7 +5762,7 @@ func (p *IllegalStateException) Read(ctx context.Context, iprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5580,7 +5796,7 @@ func (p *IllegalStateException) Read(ctx context.Context, iprot thrift.TProtocol
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5600,7 +5816,9 @@ func (p *IllegalStateException) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5630,7 +5848,9 @@ func (p *IllegalStateException) Equals(other *IllegalStateException) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5656,7 +5876,7 @@ func (p *IllegalStateException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.IllegalStateException",
+		Type:  "*wire.IllegalStateException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5669,8 +5889,7 @@ func (p *IllegalStateException) Validate() error {
 }
 
 // Attributes:
-//  - Msg
-// 
+//   - Msg
 type KeyAlreadyExistsException struct {
 	Msg string `thrift:"msg,1,required" db:"msg" json:"msg"`
 }
@@ -5678,8 +5897,6 @@ type KeyAlreadyExistsException struct {
 func NewKeyAlreadyExistsException() *KeyAlreadyExistsException {
 	return &KeyAlreadyExistsException{}
 }
-
-
 
 func (p *KeyAlreadyExistsException) GetMsg() string {
 	return p.Msg
@@ -5690,7 +5907,7 @@ func (p *KeyAlreadyExistsException) Read(ctx context.Context, iprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMsg bool = false;
+	var issetMsg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -5724,7 +5941,7 @@ func (p *KeyAlreadyExistsException) Read(ctx context.Context, iprot thrift.TProt
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMsg{
+	if !issetMsg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Msg is not set"))
 	}
 	return nil
@@ -5744,7 +5961,9 @@ func (p *KeyAlreadyExistsException) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -5774,7 +5993,9 @@ func (p *KeyAlreadyExistsException) Equals(other *KeyAlreadyExistsException) boo
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Msg != other.Msg { return false }
+	if p.Msg != other.Msg {
+		return false
+	}
 	return true
 }
 
@@ -5800,7 +6021,7 @@ func (p *KeyAlreadyExistsException) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.KeyAlreadyExistsException",
+		Type:  "*wire.KeyAlreadyExistsException",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -5813,93 +6034,78 @@ func (p *KeyAlreadyExistsException) Validate() error {
 }
 
 // Attributes:
-//  - ID
-//  - Name
-//  - NumTasks
-//  - NumExecutors
-//  - NumWorkers
-//  - UptimeSecs
-//  - Status
-//  - StormVersion
-//  - TopologyVersion
-//  - SchedStatus
-//  - Owner
-//  - ReplicationCount
-//  - RequestedMemonheap
-//  - RequestedMemoffheap
-//  - RequestedCPU
-//  - AssignedMemonheap
-//  - AssignedMemoffheap
-//  - AssignedCPU
-//  - RequestedGenericResources
-//  - AssignedGenericResources
-// 
+//   - ID
+//   - Name
+//   - NumTasks
+//   - NumExecutors
+//   - NumWorkers
+//   - UptimeSecs
+//   - Status
+//   - StormVersion
+//   - TopologyVersion
+//   - SchedStatus
+//   - Owner
+//   - ReplicationCount
+//   - RequestedMemonheap
+//   - RequestedMemoffheap
+//   - RequestedCPU
+//   - AssignedMemonheap
+//   - AssignedMemoffheap
+//   - AssignedCPU
+//   - RequestedGenericResources
+//   - AssignedGenericResources
 type TopologySummary struct {
-	ID string `thrift:"id,1,required" db:"id" json:"id"`
-	Name string `thrift:"name,2,required" db:"name" json:"name"`
-	NumTasks int32 `thrift:"num_tasks,3,required" db:"num_tasks" json:"num_tasks"`
-	NumExecutors int32 `thrift:"num_executors,4,required" db:"num_executors" json:"num_executors"`
-	NumWorkers int32 `thrift:"num_workers,5,required" db:"num_workers" json:"num_workers"`
-	UptimeSecs int32 `thrift:"uptime_secs,6,required" db:"uptime_secs" json:"uptime_secs"`
-	Status string `thrift:"status,7,required" db:"status" json:"status"`
-	StormVersion *string `thrift:"storm_version,8" db:"storm_version" json:"storm_version,omitempty"`
+	ID              string  `thrift:"id,1,required" db:"id" json:"id"`
+	Name            string  `thrift:"name,2,required" db:"name" json:"name"`
+	NumTasks        int32   `thrift:"num_tasks,3,required" db:"num_tasks" json:"num_tasks"`
+	NumExecutors    int32   `thrift:"num_executors,4,required" db:"num_executors" json:"num_executors"`
+	NumWorkers      int32   `thrift:"num_workers,5,required" db:"num_workers" json:"num_workers"`
+	UptimeSecs      int32   `thrift:"uptime_secs,6,required" db:"uptime_secs" json:"uptime_secs"`
+	Status          string  `thrift:"status,7,required" db:"status" json:"status"`
+	StormVersion    *string `thrift:"storm_version,8" db:"storm_version" json:"storm_version,omitempty"`
 	TopologyVersion *string `thrift:"topology_version,9" db:"topology_version" json:"topology_version,omitempty"`
 	// unused fields # 10 to 512
-	SchedStatus *string `thrift:"sched_status,513" db:"sched_status" json:"sched_status,omitempty"`
-	Owner *string `thrift:"owner,514" db:"owner" json:"owner,omitempty"`
-	ReplicationCount *int32 `thrift:"replication_count,515" db:"replication_count" json:"replication_count,omitempty"`
+	SchedStatus      *string `thrift:"sched_status,513" db:"sched_status" json:"sched_status,omitempty"`
+	Owner            *string `thrift:"owner,514" db:"owner" json:"owner,omitempty"`
+	ReplicationCount *int32  `thrift:"replication_count,515" db:"replication_count" json:"replication_count,omitempty"`
 	// unused fields # 516 to 520
-	RequestedMemonheap *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
-	RequestedMemoffheap *float64 `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
-	RequestedCPU *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
-	AssignedMemonheap *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
-	AssignedMemoffheap *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
-	AssignedCPU *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
+	RequestedMemonheap        *float64           `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
+	RequestedMemoffheap       *float64           `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
+	RequestedCPU              *float64           `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
+	AssignedMemonheap         *float64           `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
+	AssignedMemoffheap        *float64           `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
+	AssignedCPU               *float64           `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
 	RequestedGenericResources map[string]float64 `thrift:"requested_generic_resources,527" db:"requested_generic_resources" json:"requested_generic_resources,omitempty"`
-	AssignedGenericResources map[string]float64 `thrift:"assigned_generic_resources,528" db:"assigned_generic_resources" json:"assigned_generic_resources,omitempty"`
+	AssignedGenericResources  map[string]float64 `thrift:"assigned_generic_resources,528" db:"assigned_generic_resources" json:"assigned_generic_resources,omitempty"`
 }
 
 func NewTopologySummary() *TopologySummary {
 	return &TopologySummary{}
 }
 
-
-
 func (p *TopologySummary) GetID() string {
 	return p.ID
 }
-
-
 
 func (p *TopologySummary) GetName() string {
 	return p.Name
 }
 
-
-
 func (p *TopologySummary) GetNumTasks() int32 {
 	return p.NumTasks
 }
-
-
 
 func (p *TopologySummary) GetNumExecutors() int32 {
 	return p.NumExecutors
 }
 
-
-
 func (p *TopologySummary) GetNumWorkers() int32 {
 	return p.NumWorkers
 }
 
-
-
 func (p *TopologySummary) GetUptimeSecs() int32 {
 	return p.UptimeSecs
 }
-
-
 
 func (p *TopologySummary) GetStatus() string {
 	return p.Status
@@ -6006,13 +6212,11 @@ func (p *TopologySummary) GetAssignedCPU() float64 {
 
 var TopologySummary_RequestedGenericResources_DEFAULT map[string]float64
 
-
 func (p *TopologySummary) GetRequestedGenericResources() map[string]float64 {
 	return p.RequestedGenericResources
 }
 
 var TopologySummary_AssignedGenericResources_DEFAULT map[string]float64
-
 
 func (p *TopologySummary) GetAssignedGenericResources() map[string]float64 {
 	return p.AssignedGenericResources
@@ -6075,13 +6279,13 @@ func (p *TopologySummary) Read(ctx context.Context, iprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetID bool = false;
-	var issetName bool = false;
-	var issetNumTasks bool = false;
-	var issetNumExecutors bool = false;
-	var issetNumWorkers bool = false;
-	var issetUptimeSecs bool = false;
-	var issetStatus bool = false;
+	var issetID bool = false
+	var issetName bool = false
+	var issetNumTasks bool = false
+	var issetNumExecutors bool = false
+	var issetNumWorkers bool = false
+	var issetUptimeSecs bool = false
+	var issetStatus bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -6311,25 +6515,25 @@ func (p *TopologySummary) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetID{
+	if !issetID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ID is not set"))
 	}
-	if !issetName{
+	if !issetName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Name is not set"))
 	}
-	if !issetNumTasks{
+	if !issetNumTasks {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumTasks is not set"))
 	}
-	if !issetNumExecutors{
+	if !issetNumExecutors {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumExecutors is not set"))
 	}
-	if !issetNumWorkers{
+	if !issetNumWorkers {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumWorkers is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
-	if !issetStatus{
+	if !issetStatus {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Status is not set"))
 	}
 	return nil
@@ -6558,26 +6762,66 @@ func (p *TopologySummary) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField513(ctx, oprot); err != nil { return err }
-		if err := p.writeField514(ctx, oprot); err != nil { return err }
-		if err := p.writeField515(ctx, oprot); err != nil { return err }
-		if err := p.writeField521(ctx, oprot); err != nil { return err }
-		if err := p.writeField522(ctx, oprot); err != nil { return err }
-		if err := p.writeField523(ctx, oprot); err != nil { return err }
-		if err := p.writeField524(ctx, oprot); err != nil { return err }
-		if err := p.writeField525(ctx, oprot); err != nil { return err }
-		if err := p.writeField526(ctx, oprot); err != nil { return err }
-		if err := p.writeField527(ctx, oprot); err != nil { return err }
-		if err := p.writeField528(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField513(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField514(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField515(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField521(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField522(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField523(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField524(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField525(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField526(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField527(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField528(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -6902,88 +7146,132 @@ func (p *TopologySummary) Equals(other *TopologySummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ID != other.ID { return false }
-	if p.Name != other.Name { return false }
-	if p.NumTasks != other.NumTasks { return false }
-	if p.NumExecutors != other.NumExecutors { return false }
-	if p.NumWorkers != other.NumWorkers { return false }
-	if p.UptimeSecs != other.UptimeSecs { return false }
-	if p.Status != other.Status { return false }
+	if p.ID != other.ID {
+		return false
+	}
+	if p.Name != other.Name {
+		return false
+	}
+	if p.NumTasks != other.NumTasks {
+		return false
+	}
+	if p.NumExecutors != other.NumExecutors {
+		return false
+	}
+	if p.NumWorkers != other.NumWorkers {
+		return false
+	}
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
+	if p.Status != other.Status {
+		return false
+	}
 	if p.StormVersion != other.StormVersion {
 		if p.StormVersion == nil || other.StormVersion == nil {
 			return false
 		}
-		if (*p.StormVersion) != (*other.StormVersion) { return false }
+		if (*p.StormVersion) != (*other.StormVersion) {
+			return false
+		}
 	}
 	if p.TopologyVersion != other.TopologyVersion {
 		if p.TopologyVersion == nil || other.TopologyVersion == nil {
 			return false
 		}
-		if (*p.TopologyVersion) != (*other.TopologyVersion) { return false }
+		if (*p.TopologyVersion) != (*other.TopologyVersion) {
+			return false
+		}
 	}
 	if p.SchedStatus != other.SchedStatus {
 		if p.SchedStatus == nil || other.SchedStatus == nil {
 			return false
 		}
-		if (*p.SchedStatus) != (*other.SchedStatus) { return false }
+		if (*p.SchedStatus) != (*other.SchedStatus) {
+			return false
+		}
 	}
 	if p.Owner != other.Owner {
 		if p.Owner == nil || other.Owner == nil {
 			return false
 		}
-		if (*p.Owner) != (*other.Owner) { return false }
+		if (*p.Owner) != (*other.Owner) {
+			return false
+		}
 	}
 	if p.ReplicationCount != other.ReplicationCount {
 		if p.ReplicationCount == nil || other.ReplicationCount == nil {
 			return false
 		}
-		if (*p.ReplicationCount) != (*other.ReplicationCount) { return false }
+		if (*p.ReplicationCount) != (*other.ReplicationCount) {
+			return false
+		}
 	}
 	if p.RequestedMemonheap != other.RequestedMemonheap {
 		if p.RequestedMemonheap == nil || other.RequestedMemonheap == nil {
 			return false
 		}
-		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) { return false }
+		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) {
+			return false
+		}
 	}
 	if p.RequestedMemoffheap != other.RequestedMemoffheap {
 		if p.RequestedMemoffheap == nil || other.RequestedMemoffheap == nil {
 			return false
 		}
-		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) { return false }
+		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) {
+			return false
+		}
 	}
 	if p.RequestedCPU != other.RequestedCPU {
 		if p.RequestedCPU == nil || other.RequestedCPU == nil {
 			return false
 		}
-		if (*p.RequestedCPU) != (*other.RequestedCPU) { return false }
+		if (*p.RequestedCPU) != (*other.RequestedCPU) {
+			return false
+		}
 	}
 	if p.AssignedMemonheap != other.AssignedMemonheap {
 		if p.AssignedMemonheap == nil || other.AssignedMemonheap == nil {
 			return false
 		}
-		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) { return false }
+		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) {
+			return false
+		}
 	}
 	if p.AssignedMemoffheap != other.AssignedMemoffheap {
 		if p.AssignedMemoffheap == nil || other.AssignedMemoffheap == nil {
 			return false
 		}
-		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) { return false }
+		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) {
+			return false
+		}
 	}
 	if p.AssignedCPU != other.AssignedCPU {
 		if p.AssignedCPU == nil || other.AssignedCPU == nil {
 			return false
 		}
-		if (*p.AssignedCPU) != (*other.AssignedCPU) { return false }
+		if (*p.AssignedCPU) != (*other.AssignedCPU) {
+			return false
+		}
 	}
-	if len(p.RequestedGenericResources) != len(other.RequestedGenericResources) { return false }
+	if len(p.RequestedGenericResources) != len(other.RequestedGenericResources) {
+		return false
+	}
 	for k, _tgt := range p.RequestedGenericResources {
 		_src39 := other.RequestedGenericResources[k]
-		if _tgt != _src39 { return false }
+		if _tgt != _src39 {
+			return false
+		}
 	}
-	if len(p.AssignedGenericResources) != len(other.AssignedGenericResources) { return false }
+	if len(p.AssignedGenericResources) != len(other.AssignedGenericResources) {
+		return false
+	}
 	for k, _tgt := range p.AssignedGenericResources {
 		_src40 := other.AssignedGenericResources[k]
-		if _tgt != _src40 { return false }
+		if _tgt != _src40 {
+			return false
+		}
 	}
 	return true
 }
@@ -7000,7 +7288,7 @@ func (p *TopologySummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologySummary",
+		Type:  "*wire.TopologySummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -7013,33 +7301,32 @@ func (p *TopologySummary) Validate() error {
 }
 
 // Attributes:
-//  - Host
-//  - UptimeSecs
-//  - NumWorkers
-//  - NumUsedWorkers
-//  - SupervisorID
-//  - Version
-//  - TotalResources
-//  - UsedMem
-//  - UsedCPU
-//  - FragmentedMem
-//  - FragmentedCPU
-//  - Blacklisted
-//  - UsedGenericResources
-// 
+//   - Host
+//   - UptimeSecs
+//   - NumWorkers
+//   - NumUsedWorkers
+//   - SupervisorID
+//   - Version
+//   - TotalResources
+//   - UsedMem
+//   - UsedCPU
+//   - FragmentedMem
+//   - FragmentedCPU
+//   - Blacklisted
+//   - UsedGenericResources
 type SupervisorSummary struct {
-	Host string `thrift:"host,1,required" db:"host" json:"host"`
-	UptimeSecs int32 `thrift:"uptime_secs,2,required" db:"uptime_secs" json:"uptime_secs"`
-	NumWorkers int32 `thrift:"num_workers,3,required" db:"num_workers" json:"num_workers"`
-	NumUsedWorkers int32 `thrift:"num_used_workers,4,required" db:"num_used_workers" json:"num_used_workers"`
-	SupervisorID string `thrift:"supervisor_id,5,required" db:"supervisor_id" json:"supervisor_id"`
-	Version *string `thrift:"version,6" db:"version" json:"version,omitempty"`
-	TotalResources map[string]float64 `thrift:"total_resources,7" db:"total_resources" json:"total_resources,omitempty"`
-	UsedMem *float64 `thrift:"used_mem,8" db:"used_mem" json:"used_mem,omitempty"`
-	UsedCPU *float64 `thrift:"used_cpu,9" db:"used_cpu" json:"used_cpu,omitempty"`
-	FragmentedMem *float64 `thrift:"fragmented_mem,10" db:"fragmented_mem" json:"fragmented_mem,omitempty"`
-	FragmentedCPU *float64 `thrift:"fragmented_cpu,11" db:"fragmented_cpu" json:"fragmented_cpu,omitempty"`
-	Blacklisted *bool `thrift:"blacklisted,12" db:"blacklisted" json:"blacklisted,omitempty"`
+	Host                 string             `thrift:"host,1,required" db:"host" json:"host"`
+	UptimeSecs           int32              `thrift:"uptime_secs,2,required" db:"uptime_secs" json:"uptime_secs"`
+	NumWorkers           int32              `thrift:"num_workers,3,required" db:"num_workers" json:"num_workers"`
+	NumUsedWorkers       int32              `thrift:"num_used_workers,4,required" db:"num_used_workers" json:"num_used_workers"`
+	SupervisorID         string             `thrift:"supervisor_id,5,required" db:"supervisor_id" json:"supervisor_id"`
+	Version              *string            `thrift:"version,6" db:"version" json:"version,omitempty"`
+	TotalResources       map[string]float64 `thrift:"total_resources,7" db:"total_resources" json:"total_resources,omitempty"`
+	UsedMem              *float64           `thrift:"used_mem,8" db:"used_mem" json:"used_mem,omitempty"`
+	UsedCPU              *float64           `thrift:"used_cpu,9" db:"used_cpu" json:"used_cpu,omitempty"`
+	FragmentedMem        *float64           `thrift:"fragmented_mem,10" db:"fragmented_mem" json:"fragmented_mem,omitempty"`
+	FragmentedCPU        *float64           `thrift:"fragmented_cpu,11" db:"fragmented_cpu" json:"fragmented_cpu,omitempty"`
+	Blacklisted          *bool              `thrift:"blacklisted,12" db:"blacklisted" json:"blacklisted,omitempty"`
 	UsedGenericResources map[string]float64 `thrift:"used_generic_resources,13" db:"used_generic_resources" json:"used_generic_resources,omitempty"`
 }
 
@@ -7047,31 +7334,21 @@ func NewSupervisorSummary() *SupervisorSummary {
 	return &SupervisorSummary{}
 }
 
-
-
 func (p *SupervisorSummary) GetHost() string {
 	return p.Host
 }
-
-
 
 func (p *SupervisorSummary) GetUptimeSecs() int32 {
 	return p.UptimeSecs
 }
 
-
-
 func (p *SupervisorSummary) GetNumWorkers() int32 {
 	return p.NumWorkers
 }
 
-
-
 func (p *SupervisorSummary) GetNumUsedWorkers() int32 {
 	return p.NumUsedWorkers
 }
-
-
 
 func (p *SupervisorSummary) GetSupervisorID() string {
 	return p.SupervisorID
@@ -7087,7 +7364,6 @@ func (p *SupervisorSummary) GetVersion() string {
 }
 
 var SupervisorSummary_TotalResources_DEFAULT map[string]float64
-
 
 func (p *SupervisorSummary) GetTotalResources() map[string]float64 {
 	return p.TotalResources
@@ -7140,7 +7416,6 @@ func (p *SupervisorSummary) GetBlacklisted() bool {
 
 var SupervisorSummary_UsedGenericResources_DEFAULT map[string]float64
 
-
 func (p *SupervisorSummary) GetUsedGenericResources() map[string]float64 {
 	return p.UsedGenericResources
 }
@@ -7182,11 +7457,11 @@ func (p *SupervisorSummary) Read(ctx context.Context, iprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetHost bool = false;
-	var issetUptimeSecs bool = false;
-	var issetNumWorkers bool = false;
-	var issetNumUsedWorkers bool = false;
-	var issetSupervisorID bool = false;
+	var issetHost bool = false
+	var issetUptimeSecs bool = false
+	var issetNumWorkers bool = false
+	var issetNumUsedWorkers bool = false
+	var issetSupervisorID bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -7344,19 +7619,19 @@ func (p *SupervisorSummary) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetHost{
+	if !issetHost {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Host is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
-	if !issetNumWorkers{
+	if !issetNumWorkers {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumWorkers is not set"))
 	}
-	if !issetNumUsedWorkers{
+	if !issetNumUsedWorkers {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumUsedWorkers is not set"))
 	}
-	if !issetSupervisorID{
+	if !issetSupervisorID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field SupervisorID is not set"))
 	}
 	return nil
@@ -7522,19 +7797,45 @@ func (p *SupervisorSummary) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
-		if err := p.writeField11(ctx, oprot); err != nil { return err }
-		if err := p.writeField12(ctx, oprot); err != nil { return err }
-		if err := p.writeField13(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField11(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField12(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField13(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -7758,56 +8059,86 @@ func (p *SupervisorSummary) Equals(other *SupervisorSummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Host != other.Host { return false }
-	if p.UptimeSecs != other.UptimeSecs { return false }
-	if p.NumWorkers != other.NumWorkers { return false }
-	if p.NumUsedWorkers != other.NumUsedWorkers { return false }
-	if p.SupervisorID != other.SupervisorID { return false }
+	if p.Host != other.Host {
+		return false
+	}
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
+	if p.NumWorkers != other.NumWorkers {
+		return false
+	}
+	if p.NumUsedWorkers != other.NumUsedWorkers {
+		return false
+	}
+	if p.SupervisorID != other.SupervisorID {
+		return false
+	}
 	if p.Version != other.Version {
 		if p.Version == nil || other.Version == nil {
 			return false
 		}
-		if (*p.Version) != (*other.Version) { return false }
+		if (*p.Version) != (*other.Version) {
+			return false
+		}
 	}
-	if len(p.TotalResources) != len(other.TotalResources) { return false }
+	if len(p.TotalResources) != len(other.TotalResources) {
+		return false
+	}
 	for k, _tgt := range p.TotalResources {
 		_src45 := other.TotalResources[k]
-		if _tgt != _src45 { return false }
+		if _tgt != _src45 {
+			return false
+		}
 	}
 	if p.UsedMem != other.UsedMem {
 		if p.UsedMem == nil || other.UsedMem == nil {
 			return false
 		}
-		if (*p.UsedMem) != (*other.UsedMem) { return false }
+		if (*p.UsedMem) != (*other.UsedMem) {
+			return false
+		}
 	}
 	if p.UsedCPU != other.UsedCPU {
 		if p.UsedCPU == nil || other.UsedCPU == nil {
 			return false
 		}
-		if (*p.UsedCPU) != (*other.UsedCPU) { return false }
+		if (*p.UsedCPU) != (*other.UsedCPU) {
+			return false
+		}
 	}
 	if p.FragmentedMem != other.FragmentedMem {
 		if p.FragmentedMem == nil || other.FragmentedMem == nil {
 			return false
 		}
-		if (*p.FragmentedMem) != (*other.FragmentedMem) { return false }
+		if (*p.FragmentedMem) != (*other.FragmentedMem) {
+			return false
+		}
 	}
 	if p.FragmentedCPU != other.FragmentedCPU {
 		if p.FragmentedCPU == nil || other.FragmentedCPU == nil {
 			return false
 		}
-		if (*p.FragmentedCPU) != (*other.FragmentedCPU) { return false }
+		if (*p.FragmentedCPU) != (*other.FragmentedCPU) {
+			return false
+		}
 	}
 	if p.Blacklisted != other.Blacklisted {
 		if p.Blacklisted == nil || other.Blacklisted == nil {
 			return false
 		}
-		if (*p.Blacklisted) != (*other.Blacklisted) { return false }
+		if (*p.Blacklisted) != (*other.Blacklisted) {
+			return false
+		}
 	}
-	if len(p.UsedGenericResources) != len(other.UsedGenericResources) { return false }
+	if len(p.UsedGenericResources) != len(other.UsedGenericResources) {
+		return false
+	}
 	for k, _tgt := range p.UsedGenericResources {
 		_src46 := other.UsedGenericResources[k]
-		if _tgt != _src46 { return false }
+		if _tgt != _src46 {
+			return false
+		}
 	}
 	return true
 }
@@ -7824,7 +8155,7 @@ func (p *SupervisorSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorSummary",
+		Type:  "*wire.SupervisorSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -7837,51 +8168,40 @@ func (p *SupervisorSummary) Validate() error {
 }
 
 // Attributes:
-//  - Host
-//  - Port
-//  - UptimeSecs
-//  - IsLeader
-//  - Version
-//  - TlsPort
-// 
+//   - Host
+//   - Port
+//   - UptimeSecs
+//   - IsLeader
+//   - Version
+//   - TlsPort
 type NimbusSummary struct {
-	Host string `thrift:"host,1,required" db:"host" json:"host"`
-	Port int32 `thrift:"port,2,required" db:"port" json:"port"`
-	UptimeSecs int32 `thrift:"uptime_secs,3,required" db:"uptime_secs" json:"uptime_secs"`
-	IsLeader bool `thrift:"isLeader,4,required" db:"isLeader" json:"isLeader"`
-	Version string `thrift:"version,5,required" db:"version" json:"version"`
-	TlsPort *int32 `thrift:"tlsPort,6" db:"tlsPort" json:"tlsPort,omitempty"`
+	Host       string `thrift:"host,1,required" db:"host" json:"host"`
+	Port       int32  `thrift:"port,2,required" db:"port" json:"port"`
+	UptimeSecs int32  `thrift:"uptime_secs,3,required" db:"uptime_secs" json:"uptime_secs"`
+	IsLeader   bool   `thrift:"isLeader,4,required" db:"isLeader" json:"isLeader"`
+	Version    string `thrift:"version,5,required" db:"version" json:"version"`
+	TlsPort    *int32 `thrift:"tlsPort,6" db:"tlsPort" json:"tlsPort,omitempty"`
 }
 
 func NewNimbusSummary() *NimbusSummary {
 	return &NimbusSummary{}
 }
 
-
-
 func (p *NimbusSummary) GetHost() string {
 	return p.Host
 }
-
-
 
 func (p *NimbusSummary) GetPort() int32 {
 	return p.Port
 }
 
-
-
 func (p *NimbusSummary) GetUptimeSecs() int32 {
 	return p.UptimeSecs
 }
 
-
-
 func (p *NimbusSummary) GetIsLeader() bool {
 	return p.IsLeader
 }
-
-
 
 func (p *NimbusSummary) GetVersion() string {
 	return p.Version
@@ -7905,11 +8225,11 @@ func (p *NimbusSummary) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetHost bool = false;
-	var issetPort bool = false;
-	var issetUptimeSecs bool = false;
-	var issetIsLeader bool = false;
-	var issetVersion bool = false;
+	var issetHost bool = false
+	var issetPort bool = false
+	var issetUptimeSecs bool = false
+	var issetIsLeader bool = false
+	var issetVersion bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -7997,19 +8317,19 @@ func (p *NimbusSummary) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetHost{
+	if !issetHost {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Host is not set"))
 	}
-	if !issetPort{
+	if !issetPort {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Port is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
-	if !issetIsLeader{
+	if !issetIsLeader {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field IsLeader is not set"))
 	}
-	if !issetVersion{
+	if !issetVersion {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Version is not set"))
 	}
 	return nil
@@ -8074,12 +8394,24 @@ func (p *NimbusSummary) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -8176,16 +8508,28 @@ func (p *NimbusSummary) Equals(other *NimbusSummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Host != other.Host { return false }
-	if p.Port != other.Port { return false }
-	if p.UptimeSecs != other.UptimeSecs { return false }
-	if p.IsLeader != other.IsLeader { return false }
-	if p.Version != other.Version { return false }
+	if p.Host != other.Host {
+		return false
+	}
+	if p.Port != other.Port {
+		return false
+	}
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
+	if p.IsLeader != other.IsLeader {
+		return false
+	}
+	if p.Version != other.Version {
+		return false
+	}
 	if p.TlsPort != other.TlsPort {
 		if p.TlsPort == nil || other.TlsPort == nil {
 			return false
 		}
-		if (*p.TlsPort) != (*other.TlsPort) { return false }
+		if (*p.TlsPort) != (*other.TlsPort) {
+			return false
+		}
 	}
 	return true
 }
@@ -8202,7 +8546,7 @@ func (p *NimbusSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSummary",
+		Type:  "*wire.NimbusSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -8215,23 +8559,20 @@ func (p *NimbusSummary) Validate() error {
 }
 
 // Attributes:
-//  - Supervisors
-//  - NimbusUptimeSecs
-//  - Topologies
-//  - Nimbuses
-// 
+//   - Supervisors
+//   - NimbusUptimeSecs
+//   - Topologies
+//   - Nimbuses
 type ClusterSummary struct {
-	Supervisors []*SupervisorSummary `thrift:"supervisors,1,required" db:"supervisors" json:"supervisors"`
-	NimbusUptimeSecs *int32 `thrift:"nimbus_uptime_secs,2" db:"nimbus_uptime_secs" json:"nimbus_uptime_secs,omitempty"`
-	Topologies []*TopologySummary `thrift:"topologies,3,required" db:"topologies" json:"topologies"`
-	Nimbuses []*NimbusSummary `thrift:"nimbuses,4,required" db:"nimbuses" json:"nimbuses"`
+	Supervisors      []*SupervisorSummary `thrift:"supervisors,1,required" db:"supervisors" json:"supervisors"`
+	NimbusUptimeSecs *int32               `thrift:"nimbus_uptime_secs,2" db:"nimbus_uptime_secs" json:"nimbus_uptime_secs,omitempty"`
+	Topologies       []*TopologySummary   `thrift:"topologies,3,required" db:"topologies" json:"topologies"`
+	Nimbuses         []*NimbusSummary     `thrift:"nimbuses,4,required" db:"nimbuses" json:"nimbuses"`
 }
 
 func NewClusterSummary() *ClusterSummary {
 	return &ClusterSummary{}
 }
-
-
 
 func (p *ClusterSummary) GetSupervisors() []*SupervisorSummary {
 	return p.Supervisors
@@ -8246,13 +8587,9 @@ func (p *ClusterSummary) GetNimbusUptimeSecs() int32 {
 	return *p.NimbusUptimeSecs
 }
 
-
-
 func (p *ClusterSummary) GetTopologies() []*TopologySummary {
 	return p.Topologies
 }
-
-
 
 func (p *ClusterSummary) GetNimbuses() []*NimbusSummary {
 	return p.Nimbuses
@@ -8267,9 +8604,9 @@ func (p *ClusterSummary) Read(ctx context.Context, iprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetSupervisors bool = false;
-	var issetTopologies bool = false;
-	var issetNimbuses bool = false;
+	var issetSupervisors bool = false
+	var issetTopologies bool = false
+	var issetNimbuses bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -8335,13 +8672,13 @@ func (p *ClusterSummary) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetSupervisors{
+	if !issetSupervisors {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Supervisors is not set"))
 	}
-	if !issetTopologies{
+	if !issetTopologies {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Topologies is not set"))
 	}
-	if !issetNimbuses{
+	if !issetNimbuses {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Nimbuses is not set"))
 	}
 	return nil
@@ -8421,10 +8758,18 @@ func (p *ClusterSummary) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -8519,26 +8864,40 @@ func (p *ClusterSummary) Equals(other *ClusterSummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Supervisors) != len(other.Supervisors) { return false }
+	if len(p.Supervisors) != len(other.Supervisors) {
+		return false
+	}
 	for i, _tgt := range p.Supervisors {
 		_src50 := other.Supervisors[i]
-		if !_tgt.Equals(_src50) { return false }
+		if !_tgt.Equals(_src50) {
+			return false
+		}
 	}
 	if p.NimbusUptimeSecs != other.NimbusUptimeSecs {
 		if p.NimbusUptimeSecs == nil || other.NimbusUptimeSecs == nil {
 			return false
 		}
-		if (*p.NimbusUptimeSecs) != (*other.NimbusUptimeSecs) { return false }
+		if (*p.NimbusUptimeSecs) != (*other.NimbusUptimeSecs) {
+			return false
+		}
 	}
-	if len(p.Topologies) != len(other.Topologies) { return false }
+	if len(p.Topologies) != len(other.Topologies) {
+		return false
+	}
 	for i, _tgt := range p.Topologies {
 		_src51 := other.Topologies[i]
-		if !_tgt.Equals(_src51) { return false }
+		if !_tgt.Equals(_src51) {
+			return false
+		}
 	}
-	if len(p.Nimbuses) != len(other.Nimbuses) { return false }
+	if len(p.Nimbuses) != len(other.Nimbuses) {
+		return false
+	}
 	for i, _tgt := range p.Nimbuses {
 		_src52 := other.Nimbuses[i]
-		if !_tgt.Equals(_src52) { return false }
+		if !_tgt.Equals(_src52) {
+			return false
+		}
 	}
 	return true
 }
@@ -8555,7 +8914,7 @@ func (p *ClusterSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ClusterSummary",
+		Type:  "*wire.ClusterSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -8568,29 +8927,24 @@ func (p *ClusterSummary) Validate() error {
 }
 
 // Attributes:
-//  - Error
-//  - ErrorTimeSecs
-//  - Host
-//  - Port
-// 
+//   - Error
+//   - ErrorTimeSecs
+//   - Host
+//   - Port
 type ErrorInfo struct {
-	Error string `thrift:"error,1,required" db:"error" json:"error"`
-	ErrorTimeSecs int32 `thrift:"error_time_secs,2,required" db:"error_time_secs" json:"error_time_secs"`
-	Host *string `thrift:"host,3" db:"host" json:"host,omitempty"`
-	Port *int32 `thrift:"port,4" db:"port" json:"port,omitempty"`
+	Error         string  `thrift:"error,1,required" db:"error" json:"error"`
+	ErrorTimeSecs int32   `thrift:"error_time_secs,2,required" db:"error_time_secs" json:"error_time_secs"`
+	Host          *string `thrift:"host,3" db:"host" json:"host,omitempty"`
+	Port          *int32  `thrift:"port,4" db:"port" json:"port,omitempty"`
 }
 
 func NewErrorInfo() *ErrorInfo {
 	return &ErrorInfo{}
 }
 
-
-
 func (p *ErrorInfo) GetError() string {
 	return p.Error
 }
-
-
 
 func (p *ErrorInfo) GetErrorTimeSecs() int32 {
 	return p.ErrorTimeSecs
@@ -8627,8 +8981,8 @@ func (p *ErrorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetError bool = false;
-	var issetErrorTimeSecs bool = false;
+	var issetError bool = false
+	var issetErrorTimeSecs bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -8693,10 +9047,10 @@ func (p *ErrorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetError{
+	if !issetError {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Error is not set"))
 	}
-	if !issetErrorTimeSecs{
+	if !issetErrorTimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ErrorTimeSecs is not set"))
 	}
 	return nil
@@ -8743,10 +9097,18 @@ func (p *ErrorInfo) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -8819,19 +9181,27 @@ func (p *ErrorInfo) Equals(other *ErrorInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Error != other.Error { return false }
-	if p.ErrorTimeSecs != other.ErrorTimeSecs { return false }
+	if p.Error != other.Error {
+		return false
+	}
+	if p.ErrorTimeSecs != other.ErrorTimeSecs {
+		return false
+	}
 	if p.Host != other.Host {
 		if p.Host == nil || other.Host == nil {
 			return false
 		}
-		if (*p.Host) != (*other.Host) { return false }
+		if (*p.Host) != (*other.Host) {
+			return false
+		}
 	}
 	if p.Port != other.Port {
 		if p.Port == nil || other.Port == nil {
 			return false
 		}
-		if (*p.Port) != (*other.Port) { return false }
+		if (*p.Port) != (*other.Port) {
+			return false
+		}
 	}
 	return true
 }
@@ -8848,7 +9218,7 @@ func (p *ErrorInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ErrorInfo",
+		Type:  "*wire.ErrorInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -8861,17 +9231,16 @@ func (p *ErrorInfo) Validate() error {
 }
 
 // Attributes:
-//  - Acked
-//  - Failed
-//  - ProcessMsAvg
-//  - Executed
-//  - ExecuteMsAvg
-// 
+//   - Acked
+//   - Failed
+//   - ProcessMsAvg
+//   - Executed
+//   - ExecuteMsAvg
 type BoltStats struct {
-	Acked map[string]map[*GlobalStreamId]int64 `thrift:"acked,1,required" db:"acked" json:"acked"`
-	Failed map[string]map[*GlobalStreamId]int64 `thrift:"failed,2,required" db:"failed" json:"failed"`
+	Acked        map[string]map[*GlobalStreamId]int64   `thrift:"acked,1,required" db:"acked" json:"acked"`
+	Failed       map[string]map[*GlobalStreamId]int64   `thrift:"failed,2,required" db:"failed" json:"failed"`
 	ProcessMsAvg map[string]map[*GlobalStreamId]float64 `thrift:"process_ms_avg,3,required" db:"process_ms_avg" json:"process_ms_avg"`
-	Executed map[string]map[*GlobalStreamId]int64 `thrift:"executed,4,required" db:"executed" json:"executed"`
+	Executed     map[string]map[*GlobalStreamId]int64   `thrift:"executed,4,required" db:"executed" json:"executed"`
 	ExecuteMsAvg map[string]map[*GlobalStreamId]float64 `thrift:"execute_ms_avg,5,required" db:"execute_ms_avg" json:"execute_ms_avg"`
 }
 
@@ -8879,31 +9248,21 @@ func NewBoltStats() *BoltStats {
 	return &BoltStats{}
 }
 
-
-
 func (p *BoltStats) GetAcked() map[string]map[*GlobalStreamId]int64 {
 	return p.Acked
 }
-
-
 
 func (p *BoltStats) GetFailed() map[string]map[*GlobalStreamId]int64 {
 	return p.Failed
 }
 
-
-
 func (p *BoltStats) GetProcessMsAvg() map[string]map[*GlobalStreamId]float64 {
 	return p.ProcessMsAvg
 }
 
-
-
 func (p *BoltStats) GetExecuted() map[string]map[*GlobalStreamId]int64 {
 	return p.Executed
 }
-
-
 
 func (p *BoltStats) GetExecuteMsAvg() map[string]map[*GlobalStreamId]float64 {
 	return p.ExecuteMsAvg
@@ -8914,11 +9273,11 @@ func (p *BoltStats) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetAcked bool = false;
-	var issetFailed bool = false;
-	var issetProcessMsAvg bool = false;
-	var issetExecuted bool = false;
-	var issetExecuteMsAvg bool = false;
+	var issetAcked bool = false
+	var issetFailed bool = false
+	var issetProcessMsAvg bool = false
+	var issetExecuted bool = false
+	var issetExecuteMsAvg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -8996,19 +9355,19 @@ func (p *BoltStats) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetAcked{
+	if !issetAcked {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Acked is not set"))
 	}
-	if !issetFailed{
+	if !issetFailed {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Failed is not set"))
 	}
-	if !issetProcessMsAvg{
+	if !issetProcessMsAvg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ProcessMsAvg is not set"))
 	}
-	if !issetExecuted{
+	if !issetExecuted {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Executed is not set"))
 	}
-	if !issetExecuteMsAvg{
+	if !issetExecuteMsAvg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExecuteMsAvg is not set"))
 	}
 	return nil
@@ -9239,11 +9598,21 @@ func (p *BoltStats) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -9435,49 +9804,79 @@ func (p *BoltStats) Equals(other *BoltStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Acked) != len(other.Acked) { return false }
+	if len(p.Acked) != len(other.Acked) {
+		return false
+	}
 	for k, _tgt := range p.Acked {
 		_src73 := other.Acked[k]
-		if len(_tgt) != len(_src73) { return false }
+		if len(_tgt) != len(_src73) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src74 := _src73[k]
-			if _tgt != _src74 { return false }
+			if _tgt != _src74 {
+				return false
+			}
 		}
 	}
-	if len(p.Failed) != len(other.Failed) { return false }
+	if len(p.Failed) != len(other.Failed) {
+		return false
+	}
 	for k, _tgt := range p.Failed {
 		_src75 := other.Failed[k]
-		if len(_tgt) != len(_src75) { return false }
+		if len(_tgt) != len(_src75) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src76 := _src75[k]
-			if _tgt != _src76 { return false }
+			if _tgt != _src76 {
+				return false
+			}
 		}
 	}
-	if len(p.ProcessMsAvg) != len(other.ProcessMsAvg) { return false }
+	if len(p.ProcessMsAvg) != len(other.ProcessMsAvg) {
+		return false
+	}
 	for k, _tgt := range p.ProcessMsAvg {
 		_src77 := other.ProcessMsAvg[k]
-		if len(_tgt) != len(_src77) { return false }
+		if len(_tgt) != len(_src77) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src78 := _src77[k]
-			if _tgt != _src78 { return false }
+			if _tgt != _src78 {
+				return false
+			}
 		}
 	}
-	if len(p.Executed) != len(other.Executed) { return false }
+	if len(p.Executed) != len(other.Executed) {
+		return false
+	}
 	for k, _tgt := range p.Executed {
 		_src79 := other.Executed[k]
-		if len(_tgt) != len(_src79) { return false }
+		if len(_tgt) != len(_src79) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src80 := _src79[k]
-			if _tgt != _src80 { return false }
+			if _tgt != _src80 {
+				return false
+			}
 		}
 	}
-	if len(p.ExecuteMsAvg) != len(other.ExecuteMsAvg) { return false }
+	if len(p.ExecuteMsAvg) != len(other.ExecuteMsAvg) {
+		return false
+	}
 	for k, _tgt := range p.ExecuteMsAvg {
 		_src81 := other.ExecuteMsAvg[k]
-		if len(_tgt) != len(_src81) { return false }
+		if len(_tgt) != len(_src81) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src82 := _src81[k]
-			if _tgt != _src82 { return false }
+			if _tgt != _src82 {
+				return false
+			}
 		}
 	}
 	return true
@@ -9495,7 +9894,7 @@ func (p *BoltStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.BoltStats",
+		Type:  "*wire.BoltStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -9508,13 +9907,12 @@ func (p *BoltStats) Validate() error {
 }
 
 // Attributes:
-//  - Acked
-//  - Failed
-//  - CompleteMsAvg
-// 
+//   - Acked
+//   - Failed
+//   - CompleteMsAvg
 type SpoutStats struct {
-	Acked map[string]map[string]int64 `thrift:"acked,1,required" db:"acked" json:"acked"`
-	Failed map[string]map[string]int64 `thrift:"failed,2,required" db:"failed" json:"failed"`
+	Acked         map[string]map[string]int64   `thrift:"acked,1,required" db:"acked" json:"acked"`
+	Failed        map[string]map[string]int64   `thrift:"failed,2,required" db:"failed" json:"failed"`
 	CompleteMsAvg map[string]map[string]float64 `thrift:"complete_ms_avg,3,required" db:"complete_ms_avg" json:"complete_ms_avg"`
 }
 
@@ -9522,19 +9920,13 @@ func NewSpoutStats() *SpoutStats {
 	return &SpoutStats{}
 }
 
-
-
 func (p *SpoutStats) GetAcked() map[string]map[string]int64 {
 	return p.Acked
 }
 
-
-
 func (p *SpoutStats) GetFailed() map[string]map[string]int64 {
 	return p.Failed
 }
-
-
 
 func (p *SpoutStats) GetCompleteMsAvg() map[string]map[string]float64 {
 	return p.CompleteMsAvg
@@ -9545,9 +9937,9 @@ func (p *SpoutStats) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetAcked bool = false;
-	var issetFailed bool = false;
-	var issetCompleteMsAvg bool = false;
+	var issetAcked bool = false
+	var issetFailed bool = false
+	var issetCompleteMsAvg bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -9603,13 +9995,13 @@ func (p *SpoutStats) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetAcked{
+	if !issetAcked {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Acked is not set"))
 	}
-	if !issetFailed{
+	if !issetFailed {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Failed is not set"))
 	}
-	if !issetCompleteMsAvg{
+	if !issetCompleteMsAvg {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field CompleteMsAvg is not set"))
 	}
 	return nil
@@ -9758,9 +10150,15 @@ func (p *SpoutStats) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -9882,31 +10280,49 @@ func (p *SpoutStats) Equals(other *SpoutStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Acked) != len(other.Acked) { return false }
+	if len(p.Acked) != len(other.Acked) {
+		return false
+	}
 	for k, _tgt := range p.Acked {
 		_src95 := other.Acked[k]
-		if len(_tgt) != len(_src95) { return false }
+		if len(_tgt) != len(_src95) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src96 := _src95[k]
-			if _tgt != _src96 { return false }
+			if _tgt != _src96 {
+				return false
+			}
 		}
 	}
-	if len(p.Failed) != len(other.Failed) { return false }
+	if len(p.Failed) != len(other.Failed) {
+		return false
+	}
 	for k, _tgt := range p.Failed {
 		_src97 := other.Failed[k]
-		if len(_tgt) != len(_src97) { return false }
+		if len(_tgt) != len(_src97) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src98 := _src97[k]
-			if _tgt != _src98 { return false }
+			if _tgt != _src98 {
+				return false
+			}
 		}
 	}
-	if len(p.CompleteMsAvg) != len(other.CompleteMsAvg) { return false }
+	if len(p.CompleteMsAvg) != len(other.CompleteMsAvg) {
+		return false
+	}
 	for k, _tgt := range p.CompleteMsAvg {
 		_src99 := other.CompleteMsAvg[k]
-		if len(_tgt) != len(_src99) { return false }
+		if len(_tgt) != len(_src99) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src100 := _src99[k]
-			if _tgt != _src100 { return false }
+			if _tgt != _src100 {
+				return false
+			}
 		}
 	}
 	return true
@@ -9924,7 +10340,7 @@ func (p *SpoutStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SpoutStats",
+		Type:  "*wire.SpoutStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -9937,11 +10353,10 @@ func (p *SpoutStats) Validate() error {
 }
 
 // Attributes:
-//  - Bolt
-//  - Spout
-// 
+//   - Bolt
+//   - Spout
 type ExecutorSpecificStats struct {
-	Bolt *BoltStats `thrift:"bolt,1" db:"bolt" json:"bolt,omitempty"`
+	Bolt  *BoltStats  `thrift:"bolt,1" db:"bolt" json:"bolt,omitempty"`
 	Spout *SpoutStats `thrift:"spout,2" db:"spout" json:"spout,omitempty"`
 }
 
@@ -9969,10 +10384,10 @@ func (p *ExecutorSpecificStats) GetSpout() *SpoutStats {
 
 func (p *ExecutorSpecificStats) CountSetFieldsExecutorSpecificStats() int {
 	count := 0
-	if (p.IsSetBolt()) {
+	if p.IsSetBolt() {
 		count++
 	}
-	if (p.IsSetSpout()) {
+	if p.IsSetSpout() {
 		count++
 	}
 	return count
@@ -9991,7 +10406,6 @@ func (p *ExecutorSpecificStats) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -10061,8 +10475,12 @@ func (p *ExecutorSpecificStats) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -10109,8 +10527,12 @@ func (p *ExecutorSpecificStats) Equals(other *ExecutorSpecificStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.Bolt.Equals(other.Bolt) { return false }
-	if !p.Spout.Equals(other.Spout) { return false }
+	if !p.Bolt.Equals(other.Bolt) {
+		return false
+	}
+	if !p.Spout.Equals(other.Spout) {
+		return false
+	}
 	return true
 }
 
@@ -10126,7 +10548,7 @@ func (p *ExecutorSpecificStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ExecutorSpecificStats",
+		Type:  "*wire.ExecutorSpecificStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -10139,29 +10561,24 @@ func (p *ExecutorSpecificStats) Validate() error {
 }
 
 // Attributes:
-//  - Emitted
-//  - Transferred
-//  - Specific
-//  - Rate
-// 
+//   - Emitted
+//   - Transferred
+//   - Specific
+//   - Rate
 type ExecutorStats struct {
-	Emitted map[string]map[string]int64 `thrift:"emitted,1,required" db:"emitted" json:"emitted"`
+	Emitted     map[string]map[string]int64 `thrift:"emitted,1,required" db:"emitted" json:"emitted"`
 	Transferred map[string]map[string]int64 `thrift:"transferred,2,required" db:"transferred" json:"transferred"`
-	Specific *ExecutorSpecificStats `thrift:"specific,3,required" db:"specific" json:"specific"`
-	Rate float64 `thrift:"rate,4,required" db:"rate" json:"rate"`
+	Specific    *ExecutorSpecificStats      `thrift:"specific,3,required" db:"specific" json:"specific"`
+	Rate        float64                     `thrift:"rate,4,required" db:"rate" json:"rate"`
 }
 
 func NewExecutorStats() *ExecutorStats {
 	return &ExecutorStats{}
 }
 
-
-
 func (p *ExecutorStats) GetEmitted() map[string]map[string]int64 {
 	return p.Emitted
 }
-
-
 
 func (p *ExecutorStats) GetTransferred() map[string]map[string]int64 {
 	return p.Transferred
@@ -10176,8 +10593,6 @@ func (p *ExecutorStats) GetSpecific() *ExecutorSpecificStats {
 	return p.Specific
 }
 
-
-
 func (p *ExecutorStats) GetRate() float64 {
 	return p.Rate
 }
@@ -10191,10 +10606,10 @@ func (p *ExecutorStats) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetEmitted bool = false;
-	var issetTransferred bool = false;
-	var issetSpecific bool = false;
-	var issetRate bool = false;
+	var issetEmitted bool = false
+	var issetTransferred bool = false
+	var issetSpecific bool = false
+	var issetRate bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -10261,16 +10676,16 @@ func (p *ExecutorStats) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetEmitted{
+	if !issetEmitted {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Emitted is not set"))
 	}
-	if !issetTransferred{
+	if !issetTransferred {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Transferred is not set"))
 	}
-	if !issetSpecific{
+	if !issetSpecific {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Specific is not set"))
 	}
-	if !issetRate{
+	if !issetRate {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Rate is not set"))
 	}
 	return nil
@@ -10390,10 +10805,18 @@ func (p *ExecutorStats) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -10506,26 +10929,42 @@ func (p *ExecutorStats) Equals(other *ExecutorStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Emitted) != len(other.Emitted) { return false }
+	if len(p.Emitted) != len(other.Emitted) {
+		return false
+	}
 	for k, _tgt := range p.Emitted {
 		_src109 := other.Emitted[k]
-		if len(_tgt) != len(_src109) { return false }
+		if len(_tgt) != len(_src109) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src110 := _src109[k]
-			if _tgt != _src110 { return false }
+			if _tgt != _src110 {
+				return false
+			}
 		}
 	}
-	if len(p.Transferred) != len(other.Transferred) { return false }
+	if len(p.Transferred) != len(other.Transferred) {
+		return false
+	}
 	for k, _tgt := range p.Transferred {
 		_src111 := other.Transferred[k]
-		if len(_tgt) != len(_src111) { return false }
+		if len(_tgt) != len(_src111) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src112 := _src111[k]
-			if _tgt != _src112 { return false }
+			if _tgt != _src112 {
+				return false
+			}
 		}
 	}
-	if !p.Specific.Equals(other.Specific) { return false }
-	if p.Rate != other.Rate { return false }
+	if !p.Specific.Equals(other.Specific) {
+		return false
+	}
+	if p.Rate != other.Rate {
+		return false
+	}
 	return true
 }
 
@@ -10541,7 +10980,7 @@ func (p *ExecutorStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ExecutorStats",
+		Type:  "*wire.ExecutorStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -10554,25 +10993,20 @@ func (p *ExecutorStats) Validate() error {
 }
 
 // Attributes:
-//  - TaskStart
-//  - TaskEnd
-// 
+//   - TaskStart
+//   - TaskEnd
 type ExecutorInfo struct {
 	TaskStart int32 `thrift:"task_start,1,required" db:"task_start" json:"task_start"`
-	TaskEnd int32 `thrift:"task_end,2,required" db:"task_end" json:"task_end"`
+	TaskEnd   int32 `thrift:"task_end,2,required" db:"task_end" json:"task_end"`
 }
 
 func NewExecutorInfo() *ExecutorInfo {
 	return &ExecutorInfo{}
 }
 
-
-
 func (p *ExecutorInfo) GetTaskStart() int32 {
 	return p.TaskStart
 }
-
-
 
 func (p *ExecutorInfo) GetTaskEnd() int32 {
 	return p.TaskEnd
@@ -10583,8 +11017,8 @@ func (p *ExecutorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetTaskStart bool = false;
-	var issetTaskEnd bool = false;
+	var issetTaskStart bool = false
+	var issetTaskEnd bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -10629,10 +11063,10 @@ func (p *ExecutorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetTaskStart{
+	if !issetTaskStart {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TaskStart is not set"))
 	}
-	if !issetTaskEnd{
+	if !issetTaskEnd {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TaskEnd is not set"))
 	}
 	return nil
@@ -10661,8 +11095,12 @@ func (p *ExecutorInfo) Write(ctx context.Context, oprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -10705,8 +11143,12 @@ func (p *ExecutorInfo) Equals(other *ExecutorInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.TaskStart != other.TaskStart { return false }
-	if p.TaskEnd != other.TaskEnd { return false }
+	if p.TaskStart != other.TaskStart {
+		return false
+	}
+	if p.TaskEnd != other.TaskEnd {
+		return false
+	}
 	return true
 }
 
@@ -10722,7 +11164,7 @@ func (p *ExecutorInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ExecutorInfo",
+		Type:  "*wire.ExecutorInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -10735,19 +11177,18 @@ func (p *ExecutorInfo) Validate() error {
 }
 
 // Attributes:
-//  - ExecutorInfo
-//  - ComponentID
-//  - Host
-//  - Port
-//  - UptimeSecs
-//  - Stats
-// 
+//   - ExecutorInfo
+//   - ComponentID
+//   - Host
+//   - Port
+//   - UptimeSecs
+//   - Stats
 type ExecutorSummary struct {
 	ExecutorInfo *ExecutorInfo `thrift:"executor_info,1,required" db:"executor_info" json:"executor_info"`
-	ComponentID string `thrift:"component_id,2,required" db:"component_id" json:"component_id"`
-	Host string `thrift:"host,3,required" db:"host" json:"host"`
-	Port int32 `thrift:"port,4,required" db:"port" json:"port"`
-	UptimeSecs int32 `thrift:"uptime_secs,5,required" db:"uptime_secs" json:"uptime_secs"`
+	ComponentID  string        `thrift:"component_id,2,required" db:"component_id" json:"component_id"`
+	Host         string        `thrift:"host,3,required" db:"host" json:"host"`
+	Port         int32         `thrift:"port,4,required" db:"port" json:"port"`
+	UptimeSecs   int32         `thrift:"uptime_secs,5,required" db:"uptime_secs" json:"uptime_secs"`
 	// unused field # 6
 	Stats *ExecutorStats `thrift:"stats,7" db:"stats" json:"stats,omitempty"`
 }
@@ -10765,25 +11206,17 @@ func (p *ExecutorSummary) GetExecutorInfo() *ExecutorInfo {
 	return p.ExecutorInfo
 }
 
-
-
 func (p *ExecutorSummary) GetComponentID() string {
 	return p.ComponentID
 }
-
-
 
 func (p *ExecutorSummary) GetHost() string {
 	return p.Host
 }
 
-
-
 func (p *ExecutorSummary) GetPort() int32 {
 	return p.Port
 }
-
-
 
 func (p *ExecutorSummary) GetUptimeSecs() int32 {
 	return p.UptimeSecs
@@ -10811,11 +11244,11 @@ func (p *ExecutorSummary) Read(ctx context.Context, iprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetExecutorInfo bool = false;
-	var issetComponentID bool = false;
-	var issetHost bool = false;
-	var issetPort bool = false;
-	var issetUptimeSecs bool = false;
+	var issetExecutorInfo bool = false
+	var issetComponentID bool = false
+	var issetHost bool = false
+	var issetPort bool = false
+	var issetUptimeSecs bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -10903,19 +11336,19 @@ func (p *ExecutorSummary) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetExecutorInfo{
+	if !issetExecutorInfo {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExecutorInfo is not set"))
 	}
-	if !issetComponentID{
+	if !issetComponentID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ComponentID is not set"))
 	}
-	if !issetHost{
+	if !issetHost {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Host is not set"))
 	}
-	if !issetPort{
+	if !issetPort {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Port is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
 	return nil
@@ -10978,12 +11411,24 @@ func (p *ExecutorSummary) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -11080,12 +11525,24 @@ func (p *ExecutorSummary) Equals(other *ExecutorSummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.ExecutorInfo.Equals(other.ExecutorInfo) { return false }
-	if p.ComponentID != other.ComponentID { return false }
-	if p.Host != other.Host { return false }
-	if p.Port != other.Port { return false }
-	if p.UptimeSecs != other.UptimeSecs { return false }
-	if !p.Stats.Equals(other.Stats) { return false }
+	if !p.ExecutorInfo.Equals(other.ExecutorInfo) {
+		return false
+	}
+	if p.ComponentID != other.ComponentID {
+		return false
+	}
+	if p.Host != other.Host {
+		return false
+	}
+	if p.Port != other.Port {
+		return false
+	}
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
+	if !p.Stats.Equals(other.Stats) {
+		return false
+	}
 	return true
 }
 
@@ -11101,7 +11558,7 @@ func (p *ExecutorSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ExecutorSummary",
+		Type:  "*wire.ExecutorSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -11114,11 +11571,10 @@ func (p *ExecutorSummary) Validate() error {
 }
 
 // Attributes:
-//  - Enable
-//  - Samplingpct
-// 
+//   - Enable
+//   - Samplingpct
 type DebugOptions struct {
-	Enable *bool `thrift:"enable,1" db:"enable" json:"enable,omitempty"`
+	Enable      *bool    `thrift:"enable,1" db:"enable" json:"enable,omitempty"`
 	Samplingpct *float64 `thrift:"samplingpct,2" db:"samplingpct" json:"samplingpct,omitempty"`
 }
 
@@ -11156,7 +11612,6 @@ func (p *DebugOptions) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -11225,8 +11680,12 @@ func (p *DebugOptions) Write(ctx context.Context, oprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -11277,13 +11736,17 @@ func (p *DebugOptions) Equals(other *DebugOptions) bool {
 		if p.Enable == nil || other.Enable == nil {
 			return false
 		}
-		if (*p.Enable) != (*other.Enable) { return false }
+		if (*p.Enable) != (*other.Enable) {
+			return false
+		}
 	}
 	if p.Samplingpct != other.Samplingpct {
 		if p.Samplingpct == nil || other.Samplingpct == nil {
 			return false
 		}
-		if (*p.Samplingpct) != (*other.Samplingpct) { return false }
+		if (*p.Samplingpct) != (*other.Samplingpct) {
+			return false
+		}
 	}
 	return true
 }
@@ -11300,7 +11763,7 @@ func (p *DebugOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.DebugOptions",
+		Type:  "*wire.DebugOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -11313,88 +11776,74 @@ func (p *DebugOptions) Validate() error {
 }
 
 // Attributes:
-//  - ID
-//  - Name
-//  - UptimeSecs
-//  - Executors
-//  - Status
-//  - Errors
-//  - ComponentDebug
-//  - StormVersion
-//  - SchedStatus
-//  - Owner
-//  - ReplicationCount
-//  - RequestedMemonheap
-//  - RequestedMemoffheap
-//  - RequestedCPU
-//  - AssignedMemonheap
-//  - AssignedMemoffheap
-//  - AssignedCPU
-// 
+//   - ID
+//   - Name
+//   - UptimeSecs
+//   - Executors
+//   - Status
+//   - Errors
+//   - ComponentDebug
+//   - StormVersion
+//   - SchedStatus
+//   - Owner
+//   - ReplicationCount
+//   - RequestedMemonheap
+//   - RequestedMemoffheap
+//   - RequestedCPU
+//   - AssignedMemonheap
+//   - AssignedMemoffheap
+//   - AssignedCPU
 type TopologyInfo struct {
-	ID string `thrift:"id,1,required" db:"id" json:"id"`
-	Name string `thrift:"name,2,required" db:"name" json:"name"`
-	UptimeSecs int32 `thrift:"uptime_secs,3,required" db:"uptime_secs" json:"uptime_secs"`
-	Executors []*ExecutorSummary `thrift:"executors,4,required" db:"executors" json:"executors"`
-	Status string `thrift:"status,5,required" db:"status" json:"status"`
-	Errors map[string][]*ErrorInfo `thrift:"errors,6,required" db:"errors" json:"errors"`
+	ID             string                   `thrift:"id,1,required" db:"id" json:"id"`
+	Name           string                   `thrift:"name,2,required" db:"name" json:"name"`
+	UptimeSecs     int32                    `thrift:"uptime_secs,3,required" db:"uptime_secs" json:"uptime_secs"`
+	Executors      []*ExecutorSummary       `thrift:"executors,4,required" db:"executors" json:"executors"`
+	Status         string                   `thrift:"status,5,required" db:"status" json:"status"`
+	Errors         map[string][]*ErrorInfo  `thrift:"errors,6,required" db:"errors" json:"errors"`
 	ComponentDebug map[string]*DebugOptions `thrift:"component_debug,7" db:"component_debug" json:"component_debug,omitempty"`
-	StormVersion *string `thrift:"storm_version,8" db:"storm_version" json:"storm_version,omitempty"`
+	StormVersion   *string                  `thrift:"storm_version,8" db:"storm_version" json:"storm_version,omitempty"`
 	// unused fields # 9 to 512
-	SchedStatus *string `thrift:"sched_status,513" db:"sched_status" json:"sched_status,omitempty"`
-	Owner *string `thrift:"owner,514" db:"owner" json:"owner,omitempty"`
-	ReplicationCount *int32 `thrift:"replication_count,515" db:"replication_count" json:"replication_count,omitempty"`
+	SchedStatus      *string `thrift:"sched_status,513" db:"sched_status" json:"sched_status,omitempty"`
+	Owner            *string `thrift:"owner,514" db:"owner" json:"owner,omitempty"`
+	ReplicationCount *int32  `thrift:"replication_count,515" db:"replication_count" json:"replication_count,omitempty"`
 	// unused fields # 516 to 520
-	RequestedMemonheap *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
+	RequestedMemonheap  *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
 	RequestedMemoffheap *float64 `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
-	RequestedCPU *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
-	AssignedMemonheap *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
-	AssignedMemoffheap *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
-	AssignedCPU *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
+	RequestedCPU        *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
+	AssignedMemonheap   *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
+	AssignedMemoffheap  *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
+	AssignedCPU         *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
 }
 
 func NewTopologyInfo() *TopologyInfo {
 	return &TopologyInfo{}
 }
 
-
-
 func (p *TopologyInfo) GetID() string {
 	return p.ID
 }
-
-
 
 func (p *TopologyInfo) GetName() string {
 	return p.Name
 }
 
-
-
 func (p *TopologyInfo) GetUptimeSecs() int32 {
 	return p.UptimeSecs
 }
-
-
 
 func (p *TopologyInfo) GetExecutors() []*ExecutorSummary {
 	return p.Executors
 }
 
-
-
 func (p *TopologyInfo) GetStatus() string {
 	return p.Status
 }
-
-
 
 func (p *TopologyInfo) GetErrors() map[string][]*ErrorInfo {
 	return p.Errors
 }
 
 var TopologyInfo_ComponentDebug_DEFAULT map[string]*DebugOptions
-
 
 func (p *TopologyInfo) GetComponentDebug() map[string]*DebugOptions {
 	return p.ComponentDebug
@@ -11539,12 +11988,12 @@ func (p *TopologyInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetID bool = false;
-	var issetName bool = false;
-	var issetUptimeSecs bool = false;
-	var issetExecutors bool = false;
-	var issetStatus bool = false;
-	var issetErrors bool = false;
+	var issetID bool = false
+	var issetName bool = false
+	var issetUptimeSecs bool = false
+	var issetExecutors bool = false
+	var issetStatus bool = false
+	var issetErrors bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -11743,22 +12192,22 @@ func (p *TopologyInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetID{
+	if !issetID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ID is not set"))
 	}
-	if !issetName{
+	if !issetName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Name is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
-	if !issetExecutors{
+	if !issetExecutors {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Executors is not set"))
 	}
-	if !issetStatus{
+	if !issetStatus {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Status is not set"))
 	}
-	if !issetErrors{
+	if !issetErrors {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Errors is not set"))
 	}
 	return nil
@@ -11979,23 +12428,57 @@ func (p *TopologyInfo) Write(ctx context.Context, oprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField513(ctx, oprot); err != nil { return err }
-		if err := p.writeField514(ctx, oprot); err != nil { return err }
-		if err := p.writeField515(ctx, oprot); err != nil { return err }
-		if err := p.writeField521(ctx, oprot); err != nil { return err }
-		if err := p.writeField522(ctx, oprot); err != nil { return err }
-		if err := p.writeField523(ctx, oprot); err != nil { return err }
-		if err := p.writeField524(ctx, oprot); err != nil { return err }
-		if err := p.writeField525(ctx, oprot); err != nil { return err }
-		if err := p.writeField526(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField513(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField514(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField515(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField521(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField522(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField523(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField524(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField525(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField526(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -12293,88 +12776,130 @@ func (p *TopologyInfo) Equals(other *TopologyInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ID != other.ID { return false }
-	if p.Name != other.Name { return false }
-	if p.UptimeSecs != other.UptimeSecs { return false }
-	if len(p.Executors) != len(other.Executors) { return false }
+	if p.ID != other.ID {
+		return false
+	}
+	if p.Name != other.Name {
+		return false
+	}
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
+	if len(p.Executors) != len(other.Executors) {
+		return false
+	}
 	for i, _tgt := range p.Executors {
 		_src119 := other.Executors[i]
-		if !_tgt.Equals(_src119) { return false }
-	}
-	if p.Status != other.Status { return false }
-	if len(p.Errors) != len(other.Errors) { return false }
-	for k, _tgt := range p.Errors {
-		_src120 := other.Errors[k]
-		if len(_tgt) != len(_src120) { return false }
-		for i, _tgt := range _tgt {
-			_src121 := _src120[i]
-			if !_tgt.Equals(_src121) { return false }
+		if !_tgt.Equals(_src119) {
+			return false
 		}
 	}
-	if len(p.ComponentDebug) != len(other.ComponentDebug) { return false }
+	if p.Status != other.Status {
+		return false
+	}
+	if len(p.Errors) != len(other.Errors) {
+		return false
+	}
+	for k, _tgt := range p.Errors {
+		_src120 := other.Errors[k]
+		if len(_tgt) != len(_src120) {
+			return false
+		}
+		for i, _tgt := range _tgt {
+			_src121 := _src120[i]
+			if !_tgt.Equals(_src121) {
+				return false
+			}
+		}
+	}
+	if len(p.ComponentDebug) != len(other.ComponentDebug) {
+		return false
+	}
 	for k, _tgt := range p.ComponentDebug {
 		_src122 := other.ComponentDebug[k]
-		if !_tgt.Equals(_src122) { return false }
+		if !_tgt.Equals(_src122) {
+			return false
+		}
 	}
 	if p.StormVersion != other.StormVersion {
 		if p.StormVersion == nil || other.StormVersion == nil {
 			return false
 		}
-		if (*p.StormVersion) != (*other.StormVersion) { return false }
+		if (*p.StormVersion) != (*other.StormVersion) {
+			return false
+		}
 	}
 	if p.SchedStatus != other.SchedStatus {
 		if p.SchedStatus == nil || other.SchedStatus == nil {
 			return false
 		}
-		if (*p.SchedStatus) != (*other.SchedStatus) { return false }
+		if (*p.SchedStatus) != (*other.SchedStatus) {
+			return false
+		}
 	}
 	if p.Owner != other.Owner {
 		if p.Owner == nil || other.Owner == nil {
 			return false
 		}
-		if (*p.Owner) != (*other.Owner) { return false }
+		if (*p.Owner) != (*other.Owner) {
+			return false
+		}
 	}
 	if p.ReplicationCount != other.ReplicationCount {
 		if p.ReplicationCount == nil || other.ReplicationCount == nil {
 			return false
 		}
-		if (*p.ReplicationCount) != (*other.ReplicationCount) { return false }
+		if (*p.ReplicationCount) != (*other.ReplicationCount) {
+			return false
+		}
 	}
 	if p.RequestedMemonheap != other.RequestedMemonheap {
 		if p.RequestedMemonheap == nil || other.RequestedMemonheap == nil {
 			return false
 		}
-		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) { return false }
+		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) {
+			return false
+		}
 	}
 	if p.RequestedMemoffheap != other.RequestedMemoffheap {
 		if p.RequestedMemoffheap == nil || other.RequestedMemoffheap == nil {
 			return false
 		}
-		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) { return false }
+		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) {
+			return false
+		}
 	}
 	if p.RequestedCPU != other.RequestedCPU {
 		if p.RequestedCPU == nil || other.RequestedCPU == nil {
 			return false
 		}
-		if (*p.RequestedCPU) != (*other.RequestedCPU) { return false }
+		if (*p.RequestedCPU) != (*other.RequestedCPU) {
+			return false
+		}
 	}
 	if p.AssignedMemonheap != other.AssignedMemonheap {
 		if p.AssignedMemonheap == nil || other.AssignedMemonheap == nil {
 			return false
 		}
-		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) { return false }
+		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) {
+			return false
+		}
 	}
 	if p.AssignedMemoffheap != other.AssignedMemoffheap {
 		if p.AssignedMemoffheap == nil || other.AssignedMemoffheap == nil {
 			return false
 		}
-		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) { return false }
+		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) {
+			return false
+		}
 	}
 	if p.AssignedCPU != other.AssignedCPU {
 		if p.AssignedCPU == nil || other.AssignedCPU == nil {
 			return false
 		}
-		if (*p.AssignedCPU) != (*other.AssignedCPU) { return false }
+		if (*p.AssignedCPU) != (*other.AssignedCPU) {
+			return false
+		}
 	}
 	return true
 }
@@ -12391,7 +12916,7 @@ func (p *TopologyInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologyInfo",
+		Type:  "*wire.TopologyInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -12404,21 +12929,20 @@ func (p *TopologyInfo) Validate() error {
 }
 
 // Attributes:
-//  - NumExecutors
-//  - NumTasks
-//  - Emitted
-//  - Transferred
-//  - Acked
-//  - Failed
-//  - ResourcesMap
-// 
+//   - NumExecutors
+//   - NumTasks
+//   - Emitted
+//   - Transferred
+//   - Acked
+//   - Failed
+//   - ResourcesMap
 type CommonAggregateStats struct {
-	NumExecutors *int32 `thrift:"num_executors,1" db:"num_executors" json:"num_executors,omitempty"`
-	NumTasks *int32 `thrift:"num_tasks,2" db:"num_tasks" json:"num_tasks,omitempty"`
-	Emitted *int64 `thrift:"emitted,3" db:"emitted" json:"emitted,omitempty"`
-	Transferred *int64 `thrift:"transferred,4" db:"transferred" json:"transferred,omitempty"`
-	Acked *int64 `thrift:"acked,5" db:"acked" json:"acked,omitempty"`
-	Failed *int64 `thrift:"failed,6" db:"failed" json:"failed,omitempty"`
+	NumExecutors *int32             `thrift:"num_executors,1" db:"num_executors" json:"num_executors,omitempty"`
+	NumTasks     *int32             `thrift:"num_tasks,2" db:"num_tasks" json:"num_tasks,omitempty"`
+	Emitted      *int64             `thrift:"emitted,3" db:"emitted" json:"emitted,omitempty"`
+	Transferred  *int64             `thrift:"transferred,4" db:"transferred" json:"transferred,omitempty"`
+	Acked        *int64             `thrift:"acked,5" db:"acked" json:"acked,omitempty"`
+	Failed       *int64             `thrift:"failed,6" db:"failed" json:"failed,omitempty"`
 	ResourcesMap map[string]float64 `thrift:"resources_map,7" db:"resources_map" json:"resources_map,omitempty"`
 }
 
@@ -12482,7 +13006,6 @@ func (p *CommonAggregateStats) GetFailed() int64 {
 
 var CommonAggregateStats_ResourcesMap_DEFAULT map[string]float64
 
-
 func (p *CommonAggregateStats) GetResourcesMap() map[string]float64 {
 	return p.ResourcesMap
 }
@@ -12519,7 +13042,6 @@ func (p *CommonAggregateStats) Read(ctx context.Context, iprot thrift.TProtocol)
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -12702,13 +13224,27 @@ func (p *CommonAggregateStats) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -12845,42 +13381,58 @@ func (p *CommonAggregateStats) Equals(other *CommonAggregateStats) bool {
 		if p.NumExecutors == nil || other.NumExecutors == nil {
 			return false
 		}
-		if (*p.NumExecutors) != (*other.NumExecutors) { return false }
+		if (*p.NumExecutors) != (*other.NumExecutors) {
+			return false
+		}
 	}
 	if p.NumTasks != other.NumTasks {
 		if p.NumTasks == nil || other.NumTasks == nil {
 			return false
 		}
-		if (*p.NumTasks) != (*other.NumTasks) { return false }
+		if (*p.NumTasks) != (*other.NumTasks) {
+			return false
+		}
 	}
 	if p.Emitted != other.Emitted {
 		if p.Emitted == nil || other.Emitted == nil {
 			return false
 		}
-		if (*p.Emitted) != (*other.Emitted) { return false }
+		if (*p.Emitted) != (*other.Emitted) {
+			return false
+		}
 	}
 	if p.Transferred != other.Transferred {
 		if p.Transferred == nil || other.Transferred == nil {
 			return false
 		}
-		if (*p.Transferred) != (*other.Transferred) { return false }
+		if (*p.Transferred) != (*other.Transferred) {
+			return false
+		}
 	}
 	if p.Acked != other.Acked {
 		if p.Acked == nil || other.Acked == nil {
 			return false
 		}
-		if (*p.Acked) != (*other.Acked) { return false }
+		if (*p.Acked) != (*other.Acked) {
+			return false
+		}
 	}
 	if p.Failed != other.Failed {
 		if p.Failed == nil || other.Failed == nil {
 			return false
 		}
-		if (*p.Failed) != (*other.Failed) { return false }
+		if (*p.Failed) != (*other.Failed) {
+			return false
+		}
 	}
-	if len(p.ResourcesMap) != len(other.ResourcesMap) { return false }
+	if len(p.ResourcesMap) != len(other.ResourcesMap) {
+		return false
+	}
 	for k, _tgt := range p.ResourcesMap {
 		_src125 := other.ResourcesMap[k]
-		if _tgt != _src125 { return false }
+		if _tgt != _src125 {
+			return false
+		}
 	}
 	return true
 }
@@ -12897,7 +13449,7 @@ func (p *CommonAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.CommonAggregateStats",
+		Type:  "*wire.CommonAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -12910,8 +13462,7 @@ func (p *CommonAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - CompleteLatencyMs
-// 
+//   - CompleteLatencyMs
 type SpoutAggregateStats struct {
 	CompleteLatencyMs *float64 `thrift:"complete_latency_ms,1" db:"complete_latency_ms" json:"complete_latency_ms,omitempty"`
 }
@@ -12937,7 +13488,6 @@ func (p *SpoutAggregateStats) Read(ctx context.Context, iprot thrift.TProtocol) 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -12987,7 +13537,9 @@ func (p *SpoutAggregateStats) Write(ctx context.Context, oprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -13023,7 +13575,9 @@ func (p *SpoutAggregateStats) Equals(other *SpoutAggregateStats) bool {
 		if p.CompleteLatencyMs == nil || other.CompleteLatencyMs == nil {
 			return false
 		}
-		if (*p.CompleteLatencyMs) != (*other.CompleteLatencyMs) { return false }
+		if (*p.CompleteLatencyMs) != (*other.CompleteLatencyMs) {
+			return false
+		}
 	}
 	return true
 }
@@ -13040,7 +13594,7 @@ func (p *SpoutAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SpoutAggregateStats",
+		Type:  "*wire.SpoutAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -13053,16 +13607,15 @@ func (p *SpoutAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - ExecuteLatencyMs
-//  - ProcessLatencyMs
-//  - Executed
-//  - Capacity
-// 
+//   - ExecuteLatencyMs
+//   - ProcessLatencyMs
+//   - Executed
+//   - Capacity
 type BoltAggregateStats struct {
 	ExecuteLatencyMs *float64 `thrift:"execute_latency_ms,1" db:"execute_latency_ms" json:"execute_latency_ms,omitempty"`
 	ProcessLatencyMs *float64 `thrift:"process_latency_ms,2" db:"process_latency_ms" json:"process_latency_ms,omitempty"`
-	Executed *int64 `thrift:"executed,3" db:"executed" json:"executed,omitempty"`
-	Capacity *float64 `thrift:"capacity,4" db:"capacity" json:"capacity,omitempty"`
+	Executed         *int64   `thrift:"executed,3" db:"executed" json:"executed,omitempty"`
+	Capacity         *float64 `thrift:"capacity,4" db:"capacity" json:"capacity,omitempty"`
 }
 
 func NewBoltAggregateStats() *BoltAggregateStats {
@@ -13125,7 +13678,6 @@ func (p *BoltAggregateStats) Read(ctx context.Context, iprot thrift.TProtocol) e
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -13232,10 +13784,18 @@ func (p *BoltAggregateStats) Write(ctx context.Context, oprot thrift.TProtocol) 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -13316,25 +13876,33 @@ func (p *BoltAggregateStats) Equals(other *BoltAggregateStats) bool {
 		if p.ExecuteLatencyMs == nil || other.ExecuteLatencyMs == nil {
 			return false
 		}
-		if (*p.ExecuteLatencyMs) != (*other.ExecuteLatencyMs) { return false }
+		if (*p.ExecuteLatencyMs) != (*other.ExecuteLatencyMs) {
+			return false
+		}
 	}
 	if p.ProcessLatencyMs != other.ProcessLatencyMs {
 		if p.ProcessLatencyMs == nil || other.ProcessLatencyMs == nil {
 			return false
 		}
-		if (*p.ProcessLatencyMs) != (*other.ProcessLatencyMs) { return false }
+		if (*p.ProcessLatencyMs) != (*other.ProcessLatencyMs) {
+			return false
+		}
 	}
 	if p.Executed != other.Executed {
 		if p.Executed == nil || other.Executed == nil {
 			return false
 		}
-		if (*p.Executed) != (*other.Executed) { return false }
+		if (*p.Executed) != (*other.Executed) {
+			return false
+		}
 	}
 	if p.Capacity != other.Capacity {
 		if p.Capacity == nil || other.Capacity == nil {
 			return false
 		}
-		if (*p.Capacity) != (*other.Capacity) { return false }
+		if (*p.Capacity) != (*other.Capacity) {
+			return false
+		}
 	}
 	return true
 }
@@ -13351,7 +13919,7 @@ func (p *BoltAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.BoltAggregateStats",
+		Type:  "*wire.BoltAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -13364,11 +13932,10 @@ func (p *BoltAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - Bolt
-//  - Spout
-// 
+//   - Bolt
+//   - Spout
 type SpecificAggregateStats struct {
-	Bolt *BoltAggregateStats `thrift:"bolt,1" db:"bolt" json:"bolt,omitempty"`
+	Bolt  *BoltAggregateStats  `thrift:"bolt,1" db:"bolt" json:"bolt,omitempty"`
 	Spout *SpoutAggregateStats `thrift:"spout,2" db:"spout" json:"spout,omitempty"`
 }
 
@@ -13396,10 +13963,10 @@ func (p *SpecificAggregateStats) GetSpout() *SpoutAggregateStats {
 
 func (p *SpecificAggregateStats) CountSetFieldsSpecificAggregateStats() int {
 	count := 0
-	if (p.IsSetBolt()) {
+	if p.IsSetBolt() {
 		count++
 	}
-	if (p.IsSetSpout()) {
+	if p.IsSetSpout() {
 		count++
 	}
 	return count
@@ -13418,7 +13985,6 @@ func (p *SpecificAggregateStats) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -13488,8 +14054,12 @@ func (p *SpecificAggregateStats) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -13536,8 +14106,12 @@ func (p *SpecificAggregateStats) Equals(other *SpecificAggregateStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.Bolt.Equals(other.Bolt) { return false }
-	if !p.Spout.Equals(other.Spout) { return false }
+	if !p.Bolt.Equals(other.Bolt) {
+		return false
+	}
+	if !p.Spout.Equals(other.Spout) {
+		return false
+	}
 	return true
 }
 
@@ -13553,7 +14127,7 @@ func (p *SpecificAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SpecificAggregateStats",
+		Type:  "*wire.SpecificAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -13566,16 +14140,15 @@ func (p *SpecificAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - Type
-//  - CommonStats
-//  - SpecificStats
-//  - LastError
-// 
+//   - Type
+//   - CommonStats
+//   - SpecificStats
+//   - LastError
 type ComponentAggregateStats struct {
-	Type *ComponentType `thrift:"type,1" db:"type" json:"type,omitempty"`
-	CommonStats *CommonAggregateStats `thrift:"common_stats,2" db:"common_stats" json:"common_stats,omitempty"`
+	Type          *ComponentType          `thrift:"type,1" db:"type" json:"type,omitempty"`
+	CommonStats   *CommonAggregateStats   `thrift:"common_stats,2" db:"common_stats" json:"common_stats,omitempty"`
 	SpecificStats *SpecificAggregateStats `thrift:"specific_stats,3" db:"specific_stats" json:"specific_stats,omitempty"`
-	LastError *ErrorInfo `thrift:"last_error,4" db:"last_error" json:"last_error,omitempty"`
+	LastError     *ErrorInfo              `thrift:"last_error,4" db:"last_error" json:"last_error,omitempty"`
 }
 
 func NewComponentAggregateStats() *ComponentAggregateStats {
@@ -13638,7 +14211,6 @@ func (p *ComponentAggregateStats) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -13743,10 +14315,18 @@ func (p *ComponentAggregateStats) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -13827,11 +14407,19 @@ func (p *ComponentAggregateStats) Equals(other *ComponentAggregateStats) bool {
 		if p.Type == nil || other.Type == nil {
 			return false
 		}
-		if (*p.Type) != (*other.Type) { return false }
+		if (*p.Type) != (*other.Type) {
+			return false
+		}
 	}
-	if !p.CommonStats.Equals(other.CommonStats) { return false }
-	if !p.SpecificStats.Equals(other.SpecificStats) { return false }
-	if !p.LastError.Equals(other.LastError) { return false }
+	if !p.CommonStats.Equals(other.CommonStats) {
+		return false
+	}
+	if !p.SpecificStats.Equals(other.SpecificStats) {
+		return false
+	}
+	if !p.LastError.Equals(other.LastError) {
+		return false
+	}
 	return true
 }
 
@@ -13847,7 +14435,7 @@ func (p *ComponentAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ComponentAggregateStats",
+		Type:  "*wire.ComponentAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -13860,18 +14448,17 @@ func (p *ComponentAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - WindowToEmitted
-//  - WindowToTransferred
-//  - WindowToCompleteLatenciesMs
-//  - WindowToAcked
-//  - WindowToFailed
-// 
+//   - WindowToEmitted
+//   - WindowToTransferred
+//   - WindowToCompleteLatenciesMs
+//   - WindowToAcked
+//   - WindowToFailed
 type TopologyStats struct {
-	WindowToEmitted map[string]int64 `thrift:"window_to_emitted,1" db:"window_to_emitted" json:"window_to_emitted,omitempty"`
-	WindowToTransferred map[string]int64 `thrift:"window_to_transferred,2" db:"window_to_transferred" json:"window_to_transferred,omitempty"`
+	WindowToEmitted             map[string]int64   `thrift:"window_to_emitted,1" db:"window_to_emitted" json:"window_to_emitted,omitempty"`
+	WindowToTransferred         map[string]int64   `thrift:"window_to_transferred,2" db:"window_to_transferred" json:"window_to_transferred,omitempty"`
 	WindowToCompleteLatenciesMs map[string]float64 `thrift:"window_to_complete_latencies_ms,3" db:"window_to_complete_latencies_ms" json:"window_to_complete_latencies_ms,omitempty"`
-	WindowToAcked map[string]int64 `thrift:"window_to_acked,4" db:"window_to_acked" json:"window_to_acked,omitempty"`
-	WindowToFailed map[string]int64 `thrift:"window_to_failed,5" db:"window_to_failed" json:"window_to_failed,omitempty"`
+	WindowToAcked               map[string]int64   `thrift:"window_to_acked,4" db:"window_to_acked" json:"window_to_acked,omitempty"`
+	WindowToFailed              map[string]int64   `thrift:"window_to_failed,5" db:"window_to_failed" json:"window_to_failed,omitempty"`
 }
 
 func NewTopologyStats() *TopologyStats {
@@ -13880,13 +14467,11 @@ func NewTopologyStats() *TopologyStats {
 
 var TopologyStats_WindowToEmitted_DEFAULT map[string]int64
 
-
 func (p *TopologyStats) GetWindowToEmitted() map[string]int64 {
 	return p.WindowToEmitted
 }
 
 var TopologyStats_WindowToTransferred_DEFAULT map[string]int64
-
 
 func (p *TopologyStats) GetWindowToTransferred() map[string]int64 {
 	return p.WindowToTransferred
@@ -13894,20 +14479,17 @@ func (p *TopologyStats) GetWindowToTransferred() map[string]int64 {
 
 var TopologyStats_WindowToCompleteLatenciesMs_DEFAULT map[string]float64
 
-
 func (p *TopologyStats) GetWindowToCompleteLatenciesMs() map[string]float64 {
 	return p.WindowToCompleteLatenciesMs
 }
 
 var TopologyStats_WindowToAcked_DEFAULT map[string]int64
 
-
 func (p *TopologyStats) GetWindowToAcked() map[string]int64 {
 	return p.WindowToAcked
 }
 
 var TopologyStats_WindowToFailed_DEFAULT map[string]int64
-
 
 func (p *TopologyStats) GetWindowToFailed() map[string]int64 {
 	return p.WindowToFailed
@@ -13937,7 +14519,6 @@ func (p *TopologyStats) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -14158,11 +14739,21 @@ func (p *TopologyStats) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -14309,30 +14900,50 @@ func (p *TopologyStats) Equals(other *TopologyStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.WindowToEmitted) != len(other.WindowToEmitted) { return false }
+	if len(p.WindowToEmitted) != len(other.WindowToEmitted) {
+		return false
+	}
 	for k, _tgt := range p.WindowToEmitted {
 		_src136 := other.WindowToEmitted[k]
-		if _tgt != _src136 { return false }
+		if _tgt != _src136 {
+			return false
+		}
 	}
-	if len(p.WindowToTransferred) != len(other.WindowToTransferred) { return false }
+	if len(p.WindowToTransferred) != len(other.WindowToTransferred) {
+		return false
+	}
 	for k, _tgt := range p.WindowToTransferred {
 		_src137 := other.WindowToTransferred[k]
-		if _tgt != _src137 { return false }
+		if _tgt != _src137 {
+			return false
+		}
 	}
-	if len(p.WindowToCompleteLatenciesMs) != len(other.WindowToCompleteLatenciesMs) { return false }
+	if len(p.WindowToCompleteLatenciesMs) != len(other.WindowToCompleteLatenciesMs) {
+		return false
+	}
 	for k, _tgt := range p.WindowToCompleteLatenciesMs {
 		_src138 := other.WindowToCompleteLatenciesMs[k]
-		if _tgt != _src138 { return false }
+		if _tgt != _src138 {
+			return false
+		}
 	}
-	if len(p.WindowToAcked) != len(other.WindowToAcked) { return false }
+	if len(p.WindowToAcked) != len(other.WindowToAcked) {
+		return false
+	}
 	for k, _tgt := range p.WindowToAcked {
 		_src139 := other.WindowToAcked[k]
-		if _tgt != _src139 { return false }
+		if _tgt != _src139 {
+			return false
+		}
 	}
-	if len(p.WindowToFailed) != len(other.WindowToFailed) { return false }
+	if len(p.WindowToFailed) != len(other.WindowToFailed) {
+		return false
+	}
 	for k, _tgt := range p.WindowToFailed {
 		_src140 := other.WindowToFailed[k]
-		if _tgt != _src140 { return false }
+		if _tgt != _src140 {
+			return false
+		}
 	}
 	return true
 }
@@ -14349,7 +14960,7 @@ func (p *TopologyStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologyStats",
+		Type:  "*wire.TopologyStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -14362,41 +14973,40 @@ func (p *TopologyStats) Validate() error {
 }
 
 // Attributes:
-//  - SupervisorID
-//  - Host
-//  - Port
-//  - TopologyID
-//  - TopologyName
-//  - NumExecutors
-//  - ComponentToNumTasks
-//  - TimeSecs
-//  - UptimeSecs
-//  - RequestedMemonheap
-//  - RequestedMemoffheap
-//  - RequestedCPU
-//  - AssignedMemonheap
-//  - AssignedMemoffheap
-//  - AssignedCPU
-//  - Owner
-// 
+//   - SupervisorID
+//   - Host
+//   - Port
+//   - TopologyID
+//   - TopologyName
+//   - NumExecutors
+//   - ComponentToNumTasks
+//   - TimeSecs
+//   - UptimeSecs
+//   - RequestedMemonheap
+//   - RequestedMemoffheap
+//   - RequestedCPU
+//   - AssignedMemonheap
+//   - AssignedMemoffheap
+//   - AssignedCPU
+//   - Owner
 type WorkerSummary struct {
-	SupervisorID *string `thrift:"supervisor_id,1" db:"supervisor_id" json:"supervisor_id,omitempty"`
-	Host *string `thrift:"host,2" db:"host" json:"host,omitempty"`
-	Port *int32 `thrift:"port,3" db:"port" json:"port,omitempty"`
-	TopologyID *string `thrift:"topology_id,4" db:"topology_id" json:"topology_id,omitempty"`
-	TopologyName *string `thrift:"topology_name,5" db:"topology_name" json:"topology_name,omitempty"`
-	NumExecutors *int32 `thrift:"num_executors,6" db:"num_executors" json:"num_executors,omitempty"`
+	SupervisorID        *string          `thrift:"supervisor_id,1" db:"supervisor_id" json:"supervisor_id,omitempty"`
+	Host                *string          `thrift:"host,2" db:"host" json:"host,omitempty"`
+	Port                *int32           `thrift:"port,3" db:"port" json:"port,omitempty"`
+	TopologyID          *string          `thrift:"topology_id,4" db:"topology_id" json:"topology_id,omitempty"`
+	TopologyName        *string          `thrift:"topology_name,5" db:"topology_name" json:"topology_name,omitempty"`
+	NumExecutors        *int32           `thrift:"num_executors,6" db:"num_executors" json:"num_executors,omitempty"`
 	ComponentToNumTasks map[string]int64 `thrift:"component_to_num_tasks,7" db:"component_to_num_tasks" json:"component_to_num_tasks,omitempty"`
-	TimeSecs *int32 `thrift:"time_secs,8" db:"time_secs" json:"time_secs,omitempty"`
-	UptimeSecs *int32 `thrift:"uptime_secs,9" db:"uptime_secs" json:"uptime_secs,omitempty"`
+	TimeSecs            *int32           `thrift:"time_secs,8" db:"time_secs" json:"time_secs,omitempty"`
+	UptimeSecs          *int32           `thrift:"uptime_secs,9" db:"uptime_secs" json:"uptime_secs,omitempty"`
 	// unused fields # 10 to 520
-	RequestedMemonheap *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
+	RequestedMemonheap  *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
 	RequestedMemoffheap *float64 `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
-	RequestedCPU *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
-	AssignedMemonheap *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
-	AssignedMemoffheap *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
-	AssignedCPU *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
-	Owner *string `thrift:"owner,527" db:"owner" json:"owner,omitempty"`
+	RequestedCPU        *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
+	AssignedMemonheap   *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
+	AssignedMemoffheap  *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
+	AssignedCPU         *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
+	Owner               *string  `thrift:"owner,527" db:"owner" json:"owner,omitempty"`
 }
 
 func NewWorkerSummary() *WorkerSummary {
@@ -14458,7 +15068,6 @@ func (p *WorkerSummary) GetNumExecutors() int32 {
 }
 
 var WorkerSummary_ComponentToNumTasks_DEFAULT map[string]int64
-
 
 func (p *WorkerSummary) GetComponentToNumTasks() map[string]int64 {
 	return p.ComponentToNumTasks
@@ -14613,7 +15222,6 @@ func (p *WorkerSummary) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -14967,22 +15575,54 @@ func (p *WorkerSummary) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField521(ctx, oprot); err != nil { return err }
-		if err := p.writeField522(ctx, oprot); err != nil { return err }
-		if err := p.writeField523(ctx, oprot); err != nil { return err }
-		if err := p.writeField524(ctx, oprot); err != nil { return err }
-		if err := p.writeField525(ctx, oprot); err != nil { return err }
-		if err := p.writeField526(ctx, oprot); err != nil { return err }
-		if err := p.writeField527(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField521(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField522(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField523(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField524(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField525(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField526(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField527(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -15254,96 +15894,130 @@ func (p *WorkerSummary) Equals(other *WorkerSummary) bool {
 		if p.SupervisorID == nil || other.SupervisorID == nil {
 			return false
 		}
-		if (*p.SupervisorID) != (*other.SupervisorID) { return false }
+		if (*p.SupervisorID) != (*other.SupervisorID) {
+			return false
+		}
 	}
 	if p.Host != other.Host {
 		if p.Host == nil || other.Host == nil {
 			return false
 		}
-		if (*p.Host) != (*other.Host) { return false }
+		if (*p.Host) != (*other.Host) {
+			return false
+		}
 	}
 	if p.Port != other.Port {
 		if p.Port == nil || other.Port == nil {
 			return false
 		}
-		if (*p.Port) != (*other.Port) { return false }
+		if (*p.Port) != (*other.Port) {
+			return false
+		}
 	}
 	if p.TopologyID != other.TopologyID {
 		if p.TopologyID == nil || other.TopologyID == nil {
 			return false
 		}
-		if (*p.TopologyID) != (*other.TopologyID) { return false }
+		if (*p.TopologyID) != (*other.TopologyID) {
+			return false
+		}
 	}
 	if p.TopologyName != other.TopologyName {
 		if p.TopologyName == nil || other.TopologyName == nil {
 			return false
 		}
-		if (*p.TopologyName) != (*other.TopologyName) { return false }
+		if (*p.TopologyName) != (*other.TopologyName) {
+			return false
+		}
 	}
 	if p.NumExecutors != other.NumExecutors {
 		if p.NumExecutors == nil || other.NumExecutors == nil {
 			return false
 		}
-		if (*p.NumExecutors) != (*other.NumExecutors) { return false }
+		if (*p.NumExecutors) != (*other.NumExecutors) {
+			return false
+		}
 	}
-	if len(p.ComponentToNumTasks) != len(other.ComponentToNumTasks) { return false }
+	if len(p.ComponentToNumTasks) != len(other.ComponentToNumTasks) {
+		return false
+	}
 	for k, _tgt := range p.ComponentToNumTasks {
 		_src143 := other.ComponentToNumTasks[k]
-		if _tgt != _src143 { return false }
+		if _tgt != _src143 {
+			return false
+		}
 	}
 	if p.TimeSecs != other.TimeSecs {
 		if p.TimeSecs == nil || other.TimeSecs == nil {
 			return false
 		}
-		if (*p.TimeSecs) != (*other.TimeSecs) { return false }
+		if (*p.TimeSecs) != (*other.TimeSecs) {
+			return false
+		}
 	}
 	if p.UptimeSecs != other.UptimeSecs {
 		if p.UptimeSecs == nil || other.UptimeSecs == nil {
 			return false
 		}
-		if (*p.UptimeSecs) != (*other.UptimeSecs) { return false }
+		if (*p.UptimeSecs) != (*other.UptimeSecs) {
+			return false
+		}
 	}
 	if p.RequestedMemonheap != other.RequestedMemonheap {
 		if p.RequestedMemonheap == nil || other.RequestedMemonheap == nil {
 			return false
 		}
-		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) { return false }
+		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) {
+			return false
+		}
 	}
 	if p.RequestedMemoffheap != other.RequestedMemoffheap {
 		if p.RequestedMemoffheap == nil || other.RequestedMemoffheap == nil {
 			return false
 		}
-		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) { return false }
+		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) {
+			return false
+		}
 	}
 	if p.RequestedCPU != other.RequestedCPU {
 		if p.RequestedCPU == nil || other.RequestedCPU == nil {
 			return false
 		}
-		if (*p.RequestedCPU) != (*other.RequestedCPU) { return false }
+		if (*p.RequestedCPU) != (*other.RequestedCPU) {
+			return false
+		}
 	}
 	if p.AssignedMemonheap != other.AssignedMemonheap {
 		if p.AssignedMemonheap == nil || other.AssignedMemonheap == nil {
 			return false
 		}
-		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) { return false }
+		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) {
+			return false
+		}
 	}
 	if p.AssignedMemoffheap != other.AssignedMemoffheap {
 		if p.AssignedMemoffheap == nil || other.AssignedMemoffheap == nil {
 			return false
 		}
-		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) { return false }
+		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) {
+			return false
+		}
 	}
 	if p.AssignedCPU != other.AssignedCPU {
 		if p.AssignedCPU == nil || other.AssignedCPU == nil {
 			return false
 		}
-		if (*p.AssignedCPU) != (*other.AssignedCPU) { return false }
+		if (*p.AssignedCPU) != (*other.AssignedCPU) {
+			return false
+		}
 	}
 	if p.Owner != other.Owner {
 		if p.Owner == nil || other.Owner == nil {
 			return false
 		}
-		if (*p.Owner) != (*other.Owner) { return false }
+		if (*p.Owner) != (*other.Owner) {
+			return false
+		}
 	}
 	return true
 }
@@ -15360,7 +16034,7 @@ func (p *WorkerSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerSummary",
+		Type:  "*wire.WorkerSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -15373,12 +16047,11 @@ func (p *WorkerSummary) Validate() error {
 }
 
 // Attributes:
-//  - SupervisorSummaries
-//  - WorkerSummaries
-// 
+//   - SupervisorSummaries
+//   - WorkerSummaries
 type SupervisorPageInfo struct {
 	SupervisorSummaries []*SupervisorSummary `thrift:"supervisor_summaries,1" db:"supervisor_summaries" json:"supervisor_summaries,omitempty"`
-	WorkerSummaries []*WorkerSummary `thrift:"worker_summaries,2" db:"worker_summaries" json:"worker_summaries,omitempty"`
+	WorkerSummaries     []*WorkerSummary     `thrift:"worker_summaries,2" db:"worker_summaries" json:"worker_summaries,omitempty"`
 }
 
 func NewSupervisorPageInfo() *SupervisorPageInfo {
@@ -15387,13 +16060,11 @@ func NewSupervisorPageInfo() *SupervisorPageInfo {
 
 var SupervisorPageInfo_SupervisorSummaries_DEFAULT []*SupervisorSummary
 
-
 func (p *SupervisorPageInfo) GetSupervisorSummaries() []*SupervisorSummary {
 	return p.SupervisorSummaries
 }
 
 var SupervisorPageInfo_WorkerSummaries_DEFAULT []*WorkerSummary
-
 
 func (p *SupervisorPageInfo) GetWorkerSummaries() []*WorkerSummary {
 	return p.WorkerSummaries
@@ -15411,7 +16082,6 @@ func (p *SupervisorPageInfo) Read(ctx context.Context, iprot thrift.TProtocol) e
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -15502,8 +16172,12 @@ func (p *SupervisorPageInfo) Write(ctx context.Context, oprot thrift.TProtocol) 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -15566,15 +16240,23 @@ func (p *SupervisorPageInfo) Equals(other *SupervisorPageInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.SupervisorSummaries) != len(other.SupervisorSummaries) { return false }
+	if len(p.SupervisorSummaries) != len(other.SupervisorSummaries) {
+		return false
+	}
 	for i, _tgt := range p.SupervisorSummaries {
 		_src146 := other.SupervisorSummaries[i]
-		if !_tgt.Equals(_src146) { return false }
+		if !_tgt.Equals(_src146) {
+			return false
+		}
 	}
-	if len(p.WorkerSummaries) != len(other.WorkerSummaries) { return false }
+	if len(p.WorkerSummaries) != len(other.WorkerSummaries) {
+		return false
+	}
 	for i, _tgt := range p.WorkerSummaries {
 		_src147 := other.WorkerSummaries[i]
-		if !_tgt.Equals(_src147) { return false }
+		if !_tgt.Equals(_src147) {
+			return false
+		}
 	}
 	return true
 }
@@ -15591,7 +16273,7 @@ func (p *SupervisorPageInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorPageInfo",
+		Type:  "*wire.SupervisorPageInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -15604,84 +16286,81 @@ func (p *SupervisorPageInfo) Validate() error {
 }
 
 // Attributes:
-//  - ID
-//  - Name
-//  - UptimeSecs
-//  - Status
-//  - NumTasks
-//  - NumWorkers
-//  - NumExecutors
-//  - TopologyConf
-//  - IDToSpoutAggStats
-//  - IDToBoltAggStats
-//  - SchedStatus
-//  - TopologyStats
-//  - Owner
-//  - DebugOptions
-//  - ReplicationCount
-//  - Workers
-//  - StormVersion
-//  - TopologyVersion
-//  - RequestedMemonheap
-//  - RequestedMemoffheap
-//  - RequestedCPU
-//  - AssignedMemonheap
-//  - AssignedMemoffheap
-//  - AssignedCPU
-//  - RequestedRegularOnHeapMemory
-//  - RequestedSharedOnHeapMemory
-//  - RequestedRegularOffHeapMemory
-//  - RequestedSharedOffHeapMemory
-//  - AssignedRegularOnHeapMemory
-//  - AssignedSharedOnHeapMemory
-//  - AssignedRegularOffHeapMemory
-//  - AssignedSharedOffHeapMemory
-//  - RequestedGenericResources
-//  - AssignedGenericResources
-// 
+//   - ID
+//   - Name
+//   - UptimeSecs
+//   - Status
+//   - NumTasks
+//   - NumWorkers
+//   - NumExecutors
+//   - TopologyConf
+//   - IDToSpoutAggStats
+//   - IDToBoltAggStats
+//   - SchedStatus
+//   - TopologyStats
+//   - Owner
+//   - DebugOptions
+//   - ReplicationCount
+//   - Workers
+//   - StormVersion
+//   - TopologyVersion
+//   - RequestedMemonheap
+//   - RequestedMemoffheap
+//   - RequestedCPU
+//   - AssignedMemonheap
+//   - AssignedMemoffheap
+//   - AssignedCPU
+//   - RequestedRegularOnHeapMemory
+//   - RequestedSharedOnHeapMemory
+//   - RequestedRegularOffHeapMemory
+//   - RequestedSharedOffHeapMemory
+//   - AssignedRegularOnHeapMemory
+//   - AssignedSharedOnHeapMemory
+//   - AssignedRegularOffHeapMemory
+//   - AssignedSharedOffHeapMemory
+//   - RequestedGenericResources
+//   - AssignedGenericResources
 type TopologyPageInfo struct {
-	ID string `thrift:"id,1,required" db:"id" json:"id"`
-	Name *string `thrift:"name,2" db:"name" json:"name,omitempty"`
-	UptimeSecs *int32 `thrift:"uptime_secs,3" db:"uptime_secs" json:"uptime_secs,omitempty"`
-	Status *string `thrift:"status,4" db:"status" json:"status,omitempty"`
-	NumTasks *int32 `thrift:"num_tasks,5" db:"num_tasks" json:"num_tasks,omitempty"`
-	NumWorkers *int32 `thrift:"num_workers,6" db:"num_workers" json:"num_workers,omitempty"`
-	NumExecutors *int32 `thrift:"num_executors,7" db:"num_executors" json:"num_executors,omitempty"`
-	TopologyConf *string `thrift:"topology_conf,8" db:"topology_conf" json:"topology_conf,omitempty"`
+	ID                string                              `thrift:"id,1,required" db:"id" json:"id"`
+	Name              *string                             `thrift:"name,2" db:"name" json:"name,omitempty"`
+	UptimeSecs        *int32                              `thrift:"uptime_secs,3" db:"uptime_secs" json:"uptime_secs,omitempty"`
+	Status            *string                             `thrift:"status,4" db:"status" json:"status,omitempty"`
+	NumTasks          *int32                              `thrift:"num_tasks,5" db:"num_tasks" json:"num_tasks,omitempty"`
+	NumWorkers        *int32                              `thrift:"num_workers,6" db:"num_workers" json:"num_workers,omitempty"`
+	NumExecutors      *int32                              `thrift:"num_executors,7" db:"num_executors" json:"num_executors,omitempty"`
+	TopologyConf      *string                             `thrift:"topology_conf,8" db:"topology_conf" json:"topology_conf,omitempty"`
 	IDToSpoutAggStats map[string]*ComponentAggregateStats `thrift:"id_to_spout_agg_stats,9" db:"id_to_spout_agg_stats" json:"id_to_spout_agg_stats,omitempty"`
-	IDToBoltAggStats map[string]*ComponentAggregateStats `thrift:"id_to_bolt_agg_stats,10" db:"id_to_bolt_agg_stats" json:"id_to_bolt_agg_stats,omitempty"`
-	SchedStatus *string `thrift:"sched_status,11" db:"sched_status" json:"sched_status,omitempty"`
-	TopologyStats *TopologyStats `thrift:"topology_stats,12" db:"topology_stats" json:"topology_stats,omitempty"`
-	Owner *string `thrift:"owner,13" db:"owner" json:"owner,omitempty"`
-	DebugOptions *DebugOptions `thrift:"debug_options,14" db:"debug_options" json:"debug_options,omitempty"`
-	ReplicationCount *int32 `thrift:"replication_count,15" db:"replication_count" json:"replication_count,omitempty"`
-	Workers []*WorkerSummary `thrift:"workers,16" db:"workers" json:"workers,omitempty"`
-	StormVersion *string `thrift:"storm_version,17" db:"storm_version" json:"storm_version,omitempty"`
-	TopologyVersion *string `thrift:"topology_version,18" db:"topology_version" json:"topology_version,omitempty"`
+	IDToBoltAggStats  map[string]*ComponentAggregateStats `thrift:"id_to_bolt_agg_stats,10" db:"id_to_bolt_agg_stats" json:"id_to_bolt_agg_stats,omitempty"`
+	SchedStatus       *string                             `thrift:"sched_status,11" db:"sched_status" json:"sched_status,omitempty"`
+	TopologyStats     *TopologyStats                      `thrift:"topology_stats,12" db:"topology_stats" json:"topology_stats,omitempty"`
+	Owner             *string                             `thrift:"owner,13" db:"owner" json:"owner,omitempty"`
+	DebugOptions      *DebugOptions                       `thrift:"debug_options,14" db:"debug_options" json:"debug_options,omitempty"`
+	ReplicationCount  *int32                              `thrift:"replication_count,15" db:"replication_count" json:"replication_count,omitempty"`
+	Workers           []*WorkerSummary                    `thrift:"workers,16" db:"workers" json:"workers,omitempty"`
+	StormVersion      *string                             `thrift:"storm_version,17" db:"storm_version" json:"storm_version,omitempty"`
+	TopologyVersion   *string                             `thrift:"topology_version,18" db:"topology_version" json:"topology_version,omitempty"`
 	// unused fields # 19 to 520
-	RequestedMemonheap *float64 `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
-	RequestedMemoffheap *float64 `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
-	RequestedCPU *float64 `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
-	AssignedMemonheap *float64 `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
-	AssignedMemoffheap *float64 `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
-	AssignedCPU *float64 `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
-	RequestedRegularOnHeapMemory *float64 `thrift:"requested_regular_on_heap_memory,527" db:"requested_regular_on_heap_memory" json:"requested_regular_on_heap_memory,omitempty"`
-	RequestedSharedOnHeapMemory *float64 `thrift:"requested_shared_on_heap_memory,528" db:"requested_shared_on_heap_memory" json:"requested_shared_on_heap_memory,omitempty"`
-	RequestedRegularOffHeapMemory *float64 `thrift:"requested_regular_off_heap_memory,529" db:"requested_regular_off_heap_memory" json:"requested_regular_off_heap_memory,omitempty"`
-	RequestedSharedOffHeapMemory *float64 `thrift:"requested_shared_off_heap_memory,530" db:"requested_shared_off_heap_memory" json:"requested_shared_off_heap_memory,omitempty"`
-	AssignedRegularOnHeapMemory *float64 `thrift:"assigned_regular_on_heap_memory,531" db:"assigned_regular_on_heap_memory" json:"assigned_regular_on_heap_memory,omitempty"`
-	AssignedSharedOnHeapMemory *float64 `thrift:"assigned_shared_on_heap_memory,532" db:"assigned_shared_on_heap_memory" json:"assigned_shared_on_heap_memory,omitempty"`
-	AssignedRegularOffHeapMemory *float64 `thrift:"assigned_regular_off_heap_memory,533" db:"assigned_regular_off_heap_memory" json:"assigned_regular_off_heap_memory,omitempty"`
-	AssignedSharedOffHeapMemory *float64 `thrift:"assigned_shared_off_heap_memory,534" db:"assigned_shared_off_heap_memory" json:"assigned_shared_off_heap_memory,omitempty"`
-	RequestedGenericResources map[string]float64 `thrift:"requested_generic_resources,535" db:"requested_generic_resources" json:"requested_generic_resources,omitempty"`
-	AssignedGenericResources map[string]float64 `thrift:"assigned_generic_resources,536" db:"assigned_generic_resources" json:"assigned_generic_resources,omitempty"`
+	RequestedMemonheap            *float64           `thrift:"requested_memonheap,521" db:"requested_memonheap" json:"requested_memonheap,omitempty"`
+	RequestedMemoffheap           *float64           `thrift:"requested_memoffheap,522" db:"requested_memoffheap" json:"requested_memoffheap,omitempty"`
+	RequestedCPU                  *float64           `thrift:"requested_cpu,523" db:"requested_cpu" json:"requested_cpu,omitempty"`
+	AssignedMemonheap             *float64           `thrift:"assigned_memonheap,524" db:"assigned_memonheap" json:"assigned_memonheap,omitempty"`
+	AssignedMemoffheap            *float64           `thrift:"assigned_memoffheap,525" db:"assigned_memoffheap" json:"assigned_memoffheap,omitempty"`
+	AssignedCPU                   *float64           `thrift:"assigned_cpu,526" db:"assigned_cpu" json:"assigned_cpu,omitempty"`
+	RequestedRegularOnHeapMemory  *float64           `thrift:"requested_regular_on_heap_memory,527" db:"requested_regular_on_heap_memory" json:"requested_regular_on_heap_memory,omitempty"`
+	RequestedSharedOnHeapMemory   *float64           `thrift:"requested_shared_on_heap_memory,528" db:"requested_shared_on_heap_memory" json:"requested_shared_on_heap_memory,omitempty"`
+	RequestedRegularOffHeapMemory *float64           `thrift:"requested_regular_off_heap_memory,529" db:"requested_regular_off_heap_memory" json:"requested_regular_off_heap_memory,omitempty"`
+	RequestedSharedOffHeapMemory  *float64           `thrift:"requested_shared_off_heap_memory,530" db:"requested_shared_off_heap_memory" json:"requested_shared_off_heap_memory,omitempty"`
+	AssignedRegularOnHeapMemory   *float64           `thrift:"assigned_regular_on_heap_memory,531" db:"assigned_regular_on_heap_memory" json:"assigned_regular_on_heap_memory,omitempty"`
+	AssignedSharedOnHeapMemory    *float64           `thrift:"assigned_shared_on_heap_memory,532" db:"assigned_shared_on_heap_memory" json:"assigned_shared_on_heap_memory,omitempty"`
+	AssignedRegularOffHeapMemory  *float64           `thrift:"assigned_regular_off_heap_memory,533" db:"assigned_regular_off_heap_memory" json:"assigned_regular_off_heap_memory,omitempty"`
+	AssignedSharedOffHeapMemory   *float64           `thrift:"assigned_shared_off_heap_memory,534" db:"assigned_shared_off_heap_memory" json:"assigned_shared_off_heap_memory,omitempty"`
+	RequestedGenericResources     map[string]float64 `thrift:"requested_generic_resources,535" db:"requested_generic_resources" json:"requested_generic_resources,omitempty"`
+	AssignedGenericResources      map[string]float64 `thrift:"assigned_generic_resources,536" db:"assigned_generic_resources" json:"assigned_generic_resources,omitempty"`
 }
 
 func NewTopologyPageInfo() *TopologyPageInfo {
 	return &TopologyPageInfo{}
 }
-
-
 
 func (p *TopologyPageInfo) GetID() string {
 	return p.ID
@@ -15752,13 +16431,11 @@ func (p *TopologyPageInfo) GetTopologyConf() string {
 
 var TopologyPageInfo_IDToSpoutAggStats_DEFAULT map[string]*ComponentAggregateStats
 
-
 func (p *TopologyPageInfo) GetIDToSpoutAggStats() map[string]*ComponentAggregateStats {
 	return p.IDToSpoutAggStats
 }
 
 var TopologyPageInfo_IDToBoltAggStats_DEFAULT map[string]*ComponentAggregateStats
-
 
 func (p *TopologyPageInfo) GetIDToBoltAggStats() map[string]*ComponentAggregateStats {
 	return p.IDToBoltAggStats
@@ -15810,7 +16487,6 @@ func (p *TopologyPageInfo) GetReplicationCount() int32 {
 }
 
 var TopologyPageInfo_Workers_DEFAULT []*WorkerSummary
-
 
 func (p *TopologyPageInfo) GetWorkers() []*WorkerSummary {
 	return p.Workers
@@ -15962,13 +16638,11 @@ func (p *TopologyPageInfo) GetAssignedSharedOffHeapMemory() float64 {
 
 var TopologyPageInfo_RequestedGenericResources_DEFAULT map[string]float64
 
-
 func (p *TopologyPageInfo) GetRequestedGenericResources() map[string]float64 {
 	return p.RequestedGenericResources
 }
 
 var TopologyPageInfo_AssignedGenericResources_DEFAULT map[string]float64
-
 
 func (p *TopologyPageInfo) GetAssignedGenericResources() map[string]float64 {
 	return p.AssignedGenericResources
@@ -16111,7 +16785,7 @@ func (p *TopologyPageInfo) Read(ctx context.Context, iprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetID bool = false;
+	var issetID bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -16475,7 +17149,7 @@ func (p *TopologyPageInfo) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetID{
+	if !issetID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ID is not set"))
 	}
 	return nil
@@ -16873,40 +17547,108 @@ func (p *TopologyPageInfo) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
-		if err := p.writeField11(ctx, oprot); err != nil { return err }
-		if err := p.writeField12(ctx, oprot); err != nil { return err }
-		if err := p.writeField13(ctx, oprot); err != nil { return err }
-		if err := p.writeField14(ctx, oprot); err != nil { return err }
-		if err := p.writeField15(ctx, oprot); err != nil { return err }
-		if err := p.writeField16(ctx, oprot); err != nil { return err }
-		if err := p.writeField17(ctx, oprot); err != nil { return err }
-		if err := p.writeField18(ctx, oprot); err != nil { return err }
-		if err := p.writeField521(ctx, oprot); err != nil { return err }
-		if err := p.writeField522(ctx, oprot); err != nil { return err }
-		if err := p.writeField523(ctx, oprot); err != nil { return err }
-		if err := p.writeField524(ctx, oprot); err != nil { return err }
-		if err := p.writeField525(ctx, oprot); err != nil { return err }
-		if err := p.writeField526(ctx, oprot); err != nil { return err }
-		if err := p.writeField527(ctx, oprot); err != nil { return err }
-		if err := p.writeField528(ctx, oprot); err != nil { return err }
-		if err := p.writeField529(ctx, oprot); err != nil { return err }
-		if err := p.writeField530(ctx, oprot); err != nil { return err }
-		if err := p.writeField531(ctx, oprot); err != nil { return err }
-		if err := p.writeField532(ctx, oprot); err != nil { return err }
-		if err := p.writeField533(ctx, oprot); err != nil { return err }
-		if err := p.writeField534(ctx, oprot); err != nil { return err }
-		if err := p.writeField535(ctx, oprot); err != nil { return err }
-		if err := p.writeField536(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField11(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField12(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField13(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField14(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField15(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField16(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField17(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField18(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField521(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField522(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField523(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField524(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField525(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField526(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField527(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField528(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField529(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField530(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField531(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField532(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField533(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField534(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField535(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField536(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -17483,189 +18225,267 @@ func (p *TopologyPageInfo) Equals(other *TopologyPageInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ID != other.ID { return false }
+	if p.ID != other.ID {
+		return false
+	}
 	if p.Name != other.Name {
 		if p.Name == nil || other.Name == nil {
 			return false
 		}
-		if (*p.Name) != (*other.Name) { return false }
+		if (*p.Name) != (*other.Name) {
+			return false
+		}
 	}
 	if p.UptimeSecs != other.UptimeSecs {
 		if p.UptimeSecs == nil || other.UptimeSecs == nil {
 			return false
 		}
-		if (*p.UptimeSecs) != (*other.UptimeSecs) { return false }
+		if (*p.UptimeSecs) != (*other.UptimeSecs) {
+			return false
+		}
 	}
 	if p.Status != other.Status {
 		if p.Status == nil || other.Status == nil {
 			return false
 		}
-		if (*p.Status) != (*other.Status) { return false }
+		if (*p.Status) != (*other.Status) {
+			return false
+		}
 	}
 	if p.NumTasks != other.NumTasks {
 		if p.NumTasks == nil || other.NumTasks == nil {
 			return false
 		}
-		if (*p.NumTasks) != (*other.NumTasks) { return false }
+		if (*p.NumTasks) != (*other.NumTasks) {
+			return false
+		}
 	}
 	if p.NumWorkers != other.NumWorkers {
 		if p.NumWorkers == nil || other.NumWorkers == nil {
 			return false
 		}
-		if (*p.NumWorkers) != (*other.NumWorkers) { return false }
+		if (*p.NumWorkers) != (*other.NumWorkers) {
+			return false
+		}
 	}
 	if p.NumExecutors != other.NumExecutors {
 		if p.NumExecutors == nil || other.NumExecutors == nil {
 			return false
 		}
-		if (*p.NumExecutors) != (*other.NumExecutors) { return false }
+		if (*p.NumExecutors) != (*other.NumExecutors) {
+			return false
+		}
 	}
 	if p.TopologyConf != other.TopologyConf {
 		if p.TopologyConf == nil || other.TopologyConf == nil {
 			return false
 		}
-		if (*p.TopologyConf) != (*other.TopologyConf) { return false }
+		if (*p.TopologyConf) != (*other.TopologyConf) {
+			return false
+		}
 	}
-	if len(p.IDToSpoutAggStats) != len(other.IDToSpoutAggStats) { return false }
+	if len(p.IDToSpoutAggStats) != len(other.IDToSpoutAggStats) {
+		return false
+	}
 	for k, _tgt := range p.IDToSpoutAggStats {
 		_src157 := other.IDToSpoutAggStats[k]
-		if !_tgt.Equals(_src157) { return false }
+		if !_tgt.Equals(_src157) {
+			return false
+		}
 	}
-	if len(p.IDToBoltAggStats) != len(other.IDToBoltAggStats) { return false }
+	if len(p.IDToBoltAggStats) != len(other.IDToBoltAggStats) {
+		return false
+	}
 	for k, _tgt := range p.IDToBoltAggStats {
 		_src158 := other.IDToBoltAggStats[k]
-		if !_tgt.Equals(_src158) { return false }
+		if !_tgt.Equals(_src158) {
+			return false
+		}
 	}
 	if p.SchedStatus != other.SchedStatus {
 		if p.SchedStatus == nil || other.SchedStatus == nil {
 			return false
 		}
-		if (*p.SchedStatus) != (*other.SchedStatus) { return false }
+		if (*p.SchedStatus) != (*other.SchedStatus) {
+			return false
+		}
 	}
-	if !p.TopologyStats.Equals(other.TopologyStats) { return false }
+	if !p.TopologyStats.Equals(other.TopologyStats) {
+		return false
+	}
 	if p.Owner != other.Owner {
 		if p.Owner == nil || other.Owner == nil {
 			return false
 		}
-		if (*p.Owner) != (*other.Owner) { return false }
+		if (*p.Owner) != (*other.Owner) {
+			return false
+		}
 	}
-	if !p.DebugOptions.Equals(other.DebugOptions) { return false }
+	if !p.DebugOptions.Equals(other.DebugOptions) {
+		return false
+	}
 	if p.ReplicationCount != other.ReplicationCount {
 		if p.ReplicationCount == nil || other.ReplicationCount == nil {
 			return false
 		}
-		if (*p.ReplicationCount) != (*other.ReplicationCount) { return false }
+		if (*p.ReplicationCount) != (*other.ReplicationCount) {
+			return false
+		}
 	}
-	if len(p.Workers) != len(other.Workers) { return false }
+	if len(p.Workers) != len(other.Workers) {
+		return false
+	}
 	for i, _tgt := range p.Workers {
 		_src159 := other.Workers[i]
-		if !_tgt.Equals(_src159) { return false }
+		if !_tgt.Equals(_src159) {
+			return false
+		}
 	}
 	if p.StormVersion != other.StormVersion {
 		if p.StormVersion == nil || other.StormVersion == nil {
 			return false
 		}
-		if (*p.StormVersion) != (*other.StormVersion) { return false }
+		if (*p.StormVersion) != (*other.StormVersion) {
+			return false
+		}
 	}
 	if p.TopologyVersion != other.TopologyVersion {
 		if p.TopologyVersion == nil || other.TopologyVersion == nil {
 			return false
 		}
-		if (*p.TopologyVersion) != (*other.TopologyVersion) { return false }
+		if (*p.TopologyVersion) != (*other.TopologyVersion) {
+			return false
+		}
 	}
 	if p.RequestedMemonheap != other.RequestedMemonheap {
 		if p.RequestedMemonheap == nil || other.RequestedMemonheap == nil {
 			return false
 		}
-		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) { return false }
+		if (*p.RequestedMemonheap) != (*other.RequestedMemonheap) {
+			return false
+		}
 	}
 	if p.RequestedMemoffheap != other.RequestedMemoffheap {
 		if p.RequestedMemoffheap == nil || other.RequestedMemoffheap == nil {
 			return false
 		}
-		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) { return false }
+		if (*p.RequestedMemoffheap) != (*other.RequestedMemoffheap) {
+			return false
+		}
 	}
 	if p.RequestedCPU != other.RequestedCPU {
 		if p.RequestedCPU == nil || other.RequestedCPU == nil {
 			return false
 		}
-		if (*p.RequestedCPU) != (*other.RequestedCPU) { return false }
+		if (*p.RequestedCPU) != (*other.RequestedCPU) {
+			return false
+		}
 	}
 	if p.AssignedMemonheap != other.AssignedMemonheap {
 		if p.AssignedMemonheap == nil || other.AssignedMemonheap == nil {
 			return false
 		}
-		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) { return false }
+		if (*p.AssignedMemonheap) != (*other.AssignedMemonheap) {
+			return false
+		}
 	}
 	if p.AssignedMemoffheap != other.AssignedMemoffheap {
 		if p.AssignedMemoffheap == nil || other.AssignedMemoffheap == nil {
 			return false
 		}
-		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) { return false }
+		if (*p.AssignedMemoffheap) != (*other.AssignedMemoffheap) {
+			return false
+		}
 	}
 	if p.AssignedCPU != other.AssignedCPU {
 		if p.AssignedCPU == nil || other.AssignedCPU == nil {
 			return false
 		}
-		if (*p.AssignedCPU) != (*other.AssignedCPU) { return false }
+		if (*p.AssignedCPU) != (*other.AssignedCPU) {
+			return false
+		}
 	}
 	if p.RequestedRegularOnHeapMemory != other.RequestedRegularOnHeapMemory {
 		if p.RequestedRegularOnHeapMemory == nil || other.RequestedRegularOnHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedRegularOnHeapMemory) != (*other.RequestedRegularOnHeapMemory) { return false }
+		if (*p.RequestedRegularOnHeapMemory) != (*other.RequestedRegularOnHeapMemory) {
+			return false
+		}
 	}
 	if p.RequestedSharedOnHeapMemory != other.RequestedSharedOnHeapMemory {
 		if p.RequestedSharedOnHeapMemory == nil || other.RequestedSharedOnHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedSharedOnHeapMemory) != (*other.RequestedSharedOnHeapMemory) { return false }
+		if (*p.RequestedSharedOnHeapMemory) != (*other.RequestedSharedOnHeapMemory) {
+			return false
+		}
 	}
 	if p.RequestedRegularOffHeapMemory != other.RequestedRegularOffHeapMemory {
 		if p.RequestedRegularOffHeapMemory == nil || other.RequestedRegularOffHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedRegularOffHeapMemory) != (*other.RequestedRegularOffHeapMemory) { return false }
+		if (*p.RequestedRegularOffHeapMemory) != (*other.RequestedRegularOffHeapMemory) {
+			return false
+		}
 	}
 	if p.RequestedSharedOffHeapMemory != other.RequestedSharedOffHeapMemory {
 		if p.RequestedSharedOffHeapMemory == nil || other.RequestedSharedOffHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedSharedOffHeapMemory) != (*other.RequestedSharedOffHeapMemory) { return false }
+		if (*p.RequestedSharedOffHeapMemory) != (*other.RequestedSharedOffHeapMemory) {
+			return false
+		}
 	}
 	if p.AssignedRegularOnHeapMemory != other.AssignedRegularOnHeapMemory {
 		if p.AssignedRegularOnHeapMemory == nil || other.AssignedRegularOnHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedRegularOnHeapMemory) != (*other.AssignedRegularOnHeapMemory) { return false }
+		if (*p.AssignedRegularOnHeapMemory) != (*other.AssignedRegularOnHeapMemory) {
+			return false
+		}
 	}
 	if p.AssignedSharedOnHeapMemory != other.AssignedSharedOnHeapMemory {
 		if p.AssignedSharedOnHeapMemory == nil || other.AssignedSharedOnHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedSharedOnHeapMemory) != (*other.AssignedSharedOnHeapMemory) { return false }
+		if (*p.AssignedSharedOnHeapMemory) != (*other.AssignedSharedOnHeapMemory) {
+			return false
+		}
 	}
 	if p.AssignedRegularOffHeapMemory != other.AssignedRegularOffHeapMemory {
 		if p.AssignedRegularOffHeapMemory == nil || other.AssignedRegularOffHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedRegularOffHeapMemory) != (*other.AssignedRegularOffHeapMemory) { return false }
+		if (*p.AssignedRegularOffHeapMemory) != (*other.AssignedRegularOffHeapMemory) {
+			return false
+		}
 	}
 	if p.AssignedSharedOffHeapMemory != other.AssignedSharedOffHeapMemory {
 		if p.AssignedSharedOffHeapMemory == nil || other.AssignedSharedOffHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedSharedOffHeapMemory) != (*other.AssignedSharedOffHeapMemory) { return false }
+		if (*p.AssignedSharedOffHeapMemory) != (*other.AssignedSharedOffHeapMemory) {
+			return false
+		}
 	}
-	if len(p.RequestedGenericResources) != len(other.RequestedGenericResources) { return false }
+	if len(p.RequestedGenericResources) != len(other.RequestedGenericResources) {
+		return false
+	}
 	for k, _tgt := range p.RequestedGenericResources {
 		_src160 := other.RequestedGenericResources[k]
-		if _tgt != _src160 { return false }
+		if _tgt != _src160 {
+			return false
+		}
 	}
-	if len(p.AssignedGenericResources) != len(other.AssignedGenericResources) { return false }
+	if len(p.AssignedGenericResources) != len(other.AssignedGenericResources) {
+		return false
+	}
 	for k, _tgt := range p.AssignedGenericResources {
 		_src161 := other.AssignedGenericResources[k]
-		if _tgt != _src161 { return false }
+		if _tgt != _src161 {
+			return false
+		}
 	}
 	return true
 }
@@ -17682,7 +18502,7 @@ func (p *TopologyPageInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologyPageInfo",
+		Type:  "*wire.TopologyPageInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -17695,12 +18515,11 @@ func (p *TopologyPageInfo) Validate() error {
 }
 
 // Attributes:
-//  - ExecSummary
-//  - Stats
-// 
+//   - ExecSummary
+//   - Stats
 type ExecutorAggregateStats struct {
-	ExecSummary *ExecutorSummary `thrift:"exec_summary,1" db:"exec_summary" json:"exec_summary,omitempty"`
-	Stats *ComponentAggregateStats `thrift:"stats,2" db:"stats" json:"stats,omitempty"`
+	ExecSummary *ExecutorSummary         `thrift:"exec_summary,1" db:"exec_summary" json:"exec_summary,omitempty"`
+	Stats       *ComponentAggregateStats `thrift:"stats,2" db:"stats" json:"stats,omitempty"`
 }
 
 func NewExecutorAggregateStats() *ExecutorAggregateStats {
@@ -17737,7 +18556,6 @@ func (p *ExecutorAggregateStats) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -17804,8 +18622,12 @@ func (p *ExecutorAggregateStats) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -17852,8 +18674,12 @@ func (p *ExecutorAggregateStats) Equals(other *ExecutorAggregateStats) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.ExecSummary.Equals(other.ExecSummary) { return false }
-	if !p.Stats.Equals(other.Stats) { return false }
+	if !p.ExecSummary.Equals(other.ExecSummary) {
+		return false
+	}
+	if !p.Stats.Equals(other.Stats) {
+		return false
+	}
 	return true
 }
 
@@ -17869,7 +18695,7 @@ func (p *ExecutorAggregateStats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ExecutorAggregateStats",
+		Type:  "*wire.ExecutorAggregateStats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -17882,53 +18708,48 @@ func (p *ExecutorAggregateStats) Validate() error {
 }
 
 // Attributes:
-//  - ComponentID
-//  - ComponentType
-//  - TopologyID
-//  - TopologyName
-//  - NumExecutors
-//  - NumTasks
-//  - WindowToStats
-//  - GsidToInputStats
-//  - SidToOutputStats
-//  - ExecStats
-//  - Errors
-//  - EventlogHost
-//  - EventlogPort
-//  - DebugOptions
-//  - TopologyStatus
-//  - ResourcesMap
-// 
+//   - ComponentID
+//   - ComponentType
+//   - TopologyID
+//   - TopologyName
+//   - NumExecutors
+//   - NumTasks
+//   - WindowToStats
+//   - GsidToInputStats
+//   - SidToOutputStats
+//   - ExecStats
+//   - Errors
+//   - EventlogHost
+//   - EventlogPort
+//   - DebugOptions
+//   - TopologyStatus
+//   - ResourcesMap
 type ComponentPageInfo struct {
-	ComponentID string `thrift:"component_id,1,required" db:"component_id" json:"component_id"`
-	ComponentType ComponentType `thrift:"component_type,2,required" db:"component_type" json:"component_type"`
-	TopologyID *string `thrift:"topology_id,3" db:"topology_id" json:"topology_id,omitempty"`
-	TopologyName *string `thrift:"topology_name,4" db:"topology_name" json:"topology_name,omitempty"`
-	NumExecutors *int32 `thrift:"num_executors,5" db:"num_executors" json:"num_executors,omitempty"`
-	NumTasks *int32 `thrift:"num_tasks,6" db:"num_tasks" json:"num_tasks,omitempty"`
-	WindowToStats map[string]*ComponentAggregateStats `thrift:"window_to_stats,7" db:"window_to_stats" json:"window_to_stats,omitempty"`
+	ComponentID      string                                       `thrift:"component_id,1,required" db:"component_id" json:"component_id"`
+	ComponentType    ComponentType                                `thrift:"component_type,2,required" db:"component_type" json:"component_type"`
+	TopologyID       *string                                      `thrift:"topology_id,3" db:"topology_id" json:"topology_id,omitempty"`
+	TopologyName     *string                                      `thrift:"topology_name,4" db:"topology_name" json:"topology_name,omitempty"`
+	NumExecutors     *int32                                       `thrift:"num_executors,5" db:"num_executors" json:"num_executors,omitempty"`
+	NumTasks         *int32                                       `thrift:"num_tasks,6" db:"num_tasks" json:"num_tasks,omitempty"`
+	WindowToStats    map[string]*ComponentAggregateStats          `thrift:"window_to_stats,7" db:"window_to_stats" json:"window_to_stats,omitempty"`
 	GsidToInputStats map[*GlobalStreamId]*ComponentAggregateStats `thrift:"gsid_to_input_stats,8" db:"gsid_to_input_stats" json:"gsid_to_input_stats,omitempty"`
-	SidToOutputStats map[string]*ComponentAggregateStats `thrift:"sid_to_output_stats,9" db:"sid_to_output_stats" json:"sid_to_output_stats,omitempty"`
-	ExecStats []*ExecutorAggregateStats `thrift:"exec_stats,10" db:"exec_stats" json:"exec_stats,omitempty"`
-	Errors []*ErrorInfo `thrift:"errors,11" db:"errors" json:"errors,omitempty"`
-	EventlogHost *string `thrift:"eventlog_host,12" db:"eventlog_host" json:"eventlog_host,omitempty"`
-	EventlogPort *int32 `thrift:"eventlog_port,13" db:"eventlog_port" json:"eventlog_port,omitempty"`
-	DebugOptions *DebugOptions `thrift:"debug_options,14" db:"debug_options" json:"debug_options,omitempty"`
-	TopologyStatus *string `thrift:"topology_status,15" db:"topology_status" json:"topology_status,omitempty"`
-	ResourcesMap map[string]float64 `thrift:"resources_map,16" db:"resources_map" json:"resources_map,omitempty"`
+	SidToOutputStats map[string]*ComponentAggregateStats          `thrift:"sid_to_output_stats,9" db:"sid_to_output_stats" json:"sid_to_output_stats,omitempty"`
+	ExecStats        []*ExecutorAggregateStats                    `thrift:"exec_stats,10" db:"exec_stats" json:"exec_stats,omitempty"`
+	Errors           []*ErrorInfo                                 `thrift:"errors,11" db:"errors" json:"errors,omitempty"`
+	EventlogHost     *string                                      `thrift:"eventlog_host,12" db:"eventlog_host" json:"eventlog_host,omitempty"`
+	EventlogPort     *int32                                       `thrift:"eventlog_port,13" db:"eventlog_port" json:"eventlog_port,omitempty"`
+	DebugOptions     *DebugOptions                                `thrift:"debug_options,14" db:"debug_options" json:"debug_options,omitempty"`
+	TopologyStatus   *string                                      `thrift:"topology_status,15" db:"topology_status" json:"topology_status,omitempty"`
+	ResourcesMap     map[string]float64                           `thrift:"resources_map,16" db:"resources_map" json:"resources_map,omitempty"`
 }
 
 func NewComponentPageInfo() *ComponentPageInfo {
 	return &ComponentPageInfo{}
 }
 
-
-
 func (p *ComponentPageInfo) GetComponentID() string {
 	return p.ComponentID
 }
-
-
 
 func (p *ComponentPageInfo) GetComponentType() ComponentType {
 	return p.ComponentType
@@ -17972,13 +18793,11 @@ func (p *ComponentPageInfo) GetNumTasks() int32 {
 
 var ComponentPageInfo_WindowToStats_DEFAULT map[string]*ComponentAggregateStats
 
-
 func (p *ComponentPageInfo) GetWindowToStats() map[string]*ComponentAggregateStats {
 	return p.WindowToStats
 }
 
 var ComponentPageInfo_GsidToInputStats_DEFAULT map[*GlobalStreamId]*ComponentAggregateStats
-
 
 func (p *ComponentPageInfo) GetGsidToInputStats() map[*GlobalStreamId]*ComponentAggregateStats {
 	return p.GsidToInputStats
@@ -17986,20 +18805,17 @@ func (p *ComponentPageInfo) GetGsidToInputStats() map[*GlobalStreamId]*Component
 
 var ComponentPageInfo_SidToOutputStats_DEFAULT map[string]*ComponentAggregateStats
 
-
 func (p *ComponentPageInfo) GetSidToOutputStats() map[string]*ComponentAggregateStats {
 	return p.SidToOutputStats
 }
 
 var ComponentPageInfo_ExecStats_DEFAULT []*ExecutorAggregateStats
 
-
 func (p *ComponentPageInfo) GetExecStats() []*ExecutorAggregateStats {
 	return p.ExecStats
 }
 
 var ComponentPageInfo_Errors_DEFAULT []*ErrorInfo
-
 
 func (p *ComponentPageInfo) GetErrors() []*ErrorInfo {
 	return p.Errors
@@ -18042,7 +18858,6 @@ func (p *ComponentPageInfo) GetTopologyStatus() string {
 }
 
 var ComponentPageInfo_ResourcesMap_DEFAULT map[string]float64
-
 
 func (p *ComponentPageInfo) GetResourcesMap() map[string]float64 {
 	return p.ResourcesMap
@@ -18109,8 +18924,8 @@ func (p *ComponentPageInfo) Read(ctx context.Context, iprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetComponentID bool = false;
-	var issetComponentType bool = false;
+	var issetComponentID bool = false
+	var issetComponentType bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -18295,10 +19110,10 @@ func (p *ComponentPageInfo) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetComponentID{
+	if !issetComponentID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ComponentID is not set"))
 	}
-	if !issetComponentType{
+	if !issetComponentType {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ComponentType is not set"))
 	}
 	return nil
@@ -18543,22 +19358,54 @@ func (p *ComponentPageInfo) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
-		if err := p.writeField11(ctx, oprot); err != nil { return err }
-		if err := p.writeField12(ctx, oprot); err != nil { return err }
-		if err := p.writeField13(ctx, oprot); err != nil { return err }
-		if err := p.writeField14(ctx, oprot); err != nil { return err }
-		if err := p.writeField15(ctx, oprot); err != nil { return err }
-		if err := p.writeField16(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField11(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField12(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField13(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField14(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField15(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField16(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -18871,80 +19718,124 @@ func (p *ComponentPageInfo) Equals(other *ComponentPageInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ComponentID != other.ComponentID { return false }
-	if p.ComponentType != other.ComponentType { return false }
+	if p.ComponentID != other.ComponentID {
+		return false
+	}
+	if p.ComponentType != other.ComponentType {
+		return false
+	}
 	if p.TopologyID != other.TopologyID {
 		if p.TopologyID == nil || other.TopologyID == nil {
 			return false
 		}
-		if (*p.TopologyID) != (*other.TopologyID) { return false }
+		if (*p.TopologyID) != (*other.TopologyID) {
+			return false
+		}
 	}
 	if p.TopologyName != other.TopologyName {
 		if p.TopologyName == nil || other.TopologyName == nil {
 			return false
 		}
-		if (*p.TopologyName) != (*other.TopologyName) { return false }
+		if (*p.TopologyName) != (*other.TopologyName) {
+			return false
+		}
 	}
 	if p.NumExecutors != other.NumExecutors {
 		if p.NumExecutors == nil || other.NumExecutors == nil {
 			return false
 		}
-		if (*p.NumExecutors) != (*other.NumExecutors) { return false }
+		if (*p.NumExecutors) != (*other.NumExecutors) {
+			return false
+		}
 	}
 	if p.NumTasks != other.NumTasks {
 		if p.NumTasks == nil || other.NumTasks == nil {
 			return false
 		}
-		if (*p.NumTasks) != (*other.NumTasks) { return false }
+		if (*p.NumTasks) != (*other.NumTasks) {
+			return false
+		}
 	}
-	if len(p.WindowToStats) != len(other.WindowToStats) { return false }
+	if len(p.WindowToStats) != len(other.WindowToStats) {
+		return false
+	}
 	for k, _tgt := range p.WindowToStats {
 		_src172 := other.WindowToStats[k]
-		if !_tgt.Equals(_src172) { return false }
+		if !_tgt.Equals(_src172) {
+			return false
+		}
 	}
-	if len(p.GsidToInputStats) != len(other.GsidToInputStats) { return false }
+	if len(p.GsidToInputStats) != len(other.GsidToInputStats) {
+		return false
+	}
 	for k, _tgt := range p.GsidToInputStats {
 		_src173 := other.GsidToInputStats[k]
-		if !_tgt.Equals(_src173) { return false }
+		if !_tgt.Equals(_src173) {
+			return false
+		}
 	}
-	if len(p.SidToOutputStats) != len(other.SidToOutputStats) { return false }
+	if len(p.SidToOutputStats) != len(other.SidToOutputStats) {
+		return false
+	}
 	for k, _tgt := range p.SidToOutputStats {
 		_src174 := other.SidToOutputStats[k]
-		if !_tgt.Equals(_src174) { return false }
+		if !_tgt.Equals(_src174) {
+			return false
+		}
 	}
-	if len(p.ExecStats) != len(other.ExecStats) { return false }
+	if len(p.ExecStats) != len(other.ExecStats) {
+		return false
+	}
 	for i, _tgt := range p.ExecStats {
 		_src175 := other.ExecStats[i]
-		if !_tgt.Equals(_src175) { return false }
+		if !_tgt.Equals(_src175) {
+			return false
+		}
 	}
-	if len(p.Errors) != len(other.Errors) { return false }
+	if len(p.Errors) != len(other.Errors) {
+		return false
+	}
 	for i, _tgt := range p.Errors {
 		_src176 := other.Errors[i]
-		if !_tgt.Equals(_src176) { return false }
+		if !_tgt.Equals(_src176) {
+			return false
+		}
 	}
 	if p.EventlogHost != other.EventlogHost {
 		if p.EventlogHost == nil || other.EventlogHost == nil {
 			return false
 		}
-		if (*p.EventlogHost) != (*other.EventlogHost) { return false }
+		if (*p.EventlogHost) != (*other.EventlogHost) {
+			return false
+		}
 	}
 	if p.EventlogPort != other.EventlogPort {
 		if p.EventlogPort == nil || other.EventlogPort == nil {
 			return false
 		}
-		if (*p.EventlogPort) != (*other.EventlogPort) { return false }
+		if (*p.EventlogPort) != (*other.EventlogPort) {
+			return false
+		}
 	}
-	if !p.DebugOptions.Equals(other.DebugOptions) { return false }
+	if !p.DebugOptions.Equals(other.DebugOptions) {
+		return false
+	}
 	if p.TopologyStatus != other.TopologyStatus {
 		if p.TopologyStatus == nil || other.TopologyStatus == nil {
 			return false
 		}
-		if (*p.TopologyStatus) != (*other.TopologyStatus) { return false }
+		if (*p.TopologyStatus) != (*other.TopologyStatus) {
+			return false
+		}
 	}
-	if len(p.ResourcesMap) != len(other.ResourcesMap) { return false }
+	if len(p.ResourcesMap) != len(other.ResourcesMap) {
+		return false
+	}
 	for k, _tgt := range p.ResourcesMap {
 		_src177 := other.ResourcesMap[k]
-		if _tgt != _src177 { return false }
+		if _tgt != _src177 {
+			return false
+		}
 	}
 	return true
 }
@@ -18961,7 +19852,7 @@ func (p *ComponentPageInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ComponentPageInfo",
+		Type:  "*wire.ComponentPageInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -18974,8 +19865,7 @@ func (p *ComponentPageInfo) Validate() error {
 }
 
 // Attributes:
-//  - WaitSecs
-// 
+//   - WaitSecs
 type KillOptions struct {
 	WaitSecs *int32 `thrift:"wait_secs,1" db:"wait_secs" json:"wait_secs,omitempty"`
 }
@@ -19001,7 +19891,6 @@ func (p *KillOptions) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -19051,7 +19940,9 @@ func (p *KillOptions) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -19087,7 +19978,9 @@ func (p *KillOptions) Equals(other *KillOptions) bool {
 		if p.WaitSecs == nil || other.WaitSecs == nil {
 			return false
 		}
-		if (*p.WaitSecs) != (*other.WaitSecs) { return false }
+		if (*p.WaitSecs) != (*other.WaitSecs) {
+			return false
+		}
 	}
 	return true
 }
@@ -19104,7 +19997,7 @@ func (p *KillOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.KillOptions",
+		Type:  "*wire.KillOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -19117,20 +20010,19 @@ func (p *KillOptions) Validate() error {
 }
 
 // Attributes:
-//  - WaitSecs
-//  - NumWorkers
-//  - NumExecutors
-//  - TopologyResourcesOverrides
-//  - TopologyConfOverrides
-//  - Principal
-// 
+//   - WaitSecs
+//   - NumWorkers
+//   - NumExecutors
+//   - TopologyResourcesOverrides
+//   - TopologyConfOverrides
+//   - Principal
 type RebalanceOptions struct {
-	WaitSecs *int32 `thrift:"wait_secs,1" db:"wait_secs" json:"wait_secs,omitempty"`
-	NumWorkers *int32 `thrift:"num_workers,2" db:"num_workers" json:"num_workers,omitempty"`
-	NumExecutors map[string]int32 `thrift:"num_executors,3" db:"num_executors" json:"num_executors,omitempty"`
+	WaitSecs                   *int32                        `thrift:"wait_secs,1" db:"wait_secs" json:"wait_secs,omitempty"`
+	NumWorkers                 *int32                        `thrift:"num_workers,2" db:"num_workers" json:"num_workers,omitempty"`
+	NumExecutors               map[string]int32              `thrift:"num_executors,3" db:"num_executors" json:"num_executors,omitempty"`
 	TopologyResourcesOverrides map[string]map[string]float64 `thrift:"topology_resources_overrides,4" db:"topology_resources_overrides" json:"topology_resources_overrides,omitempty"`
-	TopologyConfOverrides *string `thrift:"topology_conf_overrides,5" db:"topology_conf_overrides" json:"topology_conf_overrides,omitempty"`
-	Principal *string `thrift:"principal,6" db:"principal" json:"principal,omitempty"`
+	TopologyConfOverrides      *string                       `thrift:"topology_conf_overrides,5" db:"topology_conf_overrides" json:"topology_conf_overrides,omitempty"`
+	Principal                  *string                       `thrift:"principal,6" db:"principal" json:"principal,omitempty"`
 }
 
 func NewRebalanceOptions() *RebalanceOptions {
@@ -19157,13 +20049,11 @@ func (p *RebalanceOptions) GetNumWorkers() int32 {
 
 var RebalanceOptions_NumExecutors_DEFAULT map[string]int32
 
-
 func (p *RebalanceOptions) GetNumExecutors() map[string]int32 {
 	return p.NumExecutors
 }
 
 var RebalanceOptions_TopologyResourcesOverrides_DEFAULT map[string]map[string]float64
-
 
 func (p *RebalanceOptions) GetTopologyResourcesOverrides() map[string]map[string]float64 {
 	return p.TopologyResourcesOverrides
@@ -19215,7 +20105,6 @@ func (p *RebalanceOptions) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -19416,12 +20305,24 @@ func (p *RebalanceOptions) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -19565,39 +20466,57 @@ func (p *RebalanceOptions) Equals(other *RebalanceOptions) bool {
 		if p.WaitSecs == nil || other.WaitSecs == nil {
 			return false
 		}
-		if (*p.WaitSecs) != (*other.WaitSecs) { return false }
+		if (*p.WaitSecs) != (*other.WaitSecs) {
+			return false
+		}
 	}
 	if p.NumWorkers != other.NumWorkers {
 		if p.NumWorkers == nil || other.NumWorkers == nil {
 			return false
 		}
-		if (*p.NumWorkers) != (*other.NumWorkers) { return false }
+		if (*p.NumWorkers) != (*other.NumWorkers) {
+			return false
+		}
 	}
-	if len(p.NumExecutors) != len(other.NumExecutors) { return false }
+	if len(p.NumExecutors) != len(other.NumExecutors) {
+		return false
+	}
 	for k, _tgt := range p.NumExecutors {
 		_src184 := other.NumExecutors[k]
-		if _tgt != _src184 { return false }
+		if _tgt != _src184 {
+			return false
+		}
 	}
-	if len(p.TopologyResourcesOverrides) != len(other.TopologyResourcesOverrides) { return false }
+	if len(p.TopologyResourcesOverrides) != len(other.TopologyResourcesOverrides) {
+		return false
+	}
 	for k, _tgt := range p.TopologyResourcesOverrides {
 		_src185 := other.TopologyResourcesOverrides[k]
-		if len(_tgt) != len(_src185) { return false }
+		if len(_tgt) != len(_src185) {
+			return false
+		}
 		for k, _tgt := range _tgt {
 			_src186 := _src185[k]
-			if _tgt != _src186 { return false }
+			if _tgt != _src186 {
+				return false
+			}
 		}
 	}
 	if p.TopologyConfOverrides != other.TopologyConfOverrides {
 		if p.TopologyConfOverrides == nil || other.TopologyConfOverrides == nil {
 			return false
 		}
-		if (*p.TopologyConfOverrides) != (*other.TopologyConfOverrides) { return false }
+		if (*p.TopologyConfOverrides) != (*other.TopologyConfOverrides) {
+			return false
+		}
 	}
 	if p.Principal != other.Principal {
 		if p.Principal == nil || other.Principal == nil {
 			return false
 		}
-		if (*p.Principal) != (*other.Principal) { return false }
+		if (*p.Principal) != (*other.Principal) {
+			return false
+		}
 	}
 	return true
 }
@@ -19614,7 +20533,7 @@ func (p *RebalanceOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.RebalanceOptions",
+		Type:  "*wire.RebalanceOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -19627,19 +20546,16 @@ func (p *RebalanceOptions) Validate() error {
 }
 
 // Attributes:
-//  - Creds
-//  - TopoOwner
-// 
+//   - Creds
+//   - TopoOwner
 type Credentials struct {
-	Creds map[string]string `thrift:"creds,1,required" db:"creds" json:"creds"`
-	TopoOwner *string `thrift:"topoOwner,2" db:"topoOwner" json:"topoOwner,omitempty"`
+	Creds     map[string]string `thrift:"creds,1,required" db:"creds" json:"creds"`
+	TopoOwner *string           `thrift:"topoOwner,2" db:"topoOwner" json:"topoOwner,omitempty"`
 }
 
 func NewCredentials() *Credentials {
 	return &Credentials{}
 }
-
-
 
 func (p *Credentials) GetCreds() map[string]string {
 	return p.Creds
@@ -19663,7 +20579,7 @@ func (p *Credentials) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetCreds bool = false;
+	var issetCreds bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -19707,7 +20623,7 @@ func (p *Credentials) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetCreds{
+	if !issetCreds {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Creds is not set"))
 	}
 	return nil
@@ -19755,8 +20671,12 @@ func (p *Credentials) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -19812,16 +20732,22 @@ func (p *Credentials) Equals(other *Credentials) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Creds) != len(other.Creds) { return false }
+	if len(p.Creds) != len(other.Creds) {
+		return false
+	}
 	for k, _tgt := range p.Creds {
 		_src189 := other.Creds[k]
-		if _tgt != _src189 { return false }
+		if _tgt != _src189 {
+			return false
+		}
 	}
 	if p.TopoOwner != other.TopoOwner {
 		if p.TopoOwner == nil || other.TopoOwner == nil {
 			return false
 		}
-		if (*p.TopoOwner) != (*other.TopoOwner) { return false }
+		if (*p.TopoOwner) != (*other.TopoOwner) {
+			return false
+		}
 	}
 	return true
 }
@@ -19838,7 +20764,7 @@ func (p *Credentials) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.Credentials",
+		Type:  "*wire.Credentials",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -19851,19 +20777,16 @@ func (p *Credentials) Validate() error {
 }
 
 // Attributes:
-//  - InitialStatus
-//  - Creds
-// 
+//   - InitialStatus
+//   - Creds
 type SubmitOptions struct {
 	InitialStatus TopologyInitialStatus `thrift:"initial_status,1,required" db:"initial_status" json:"initial_status"`
-	Creds *Credentials `thrift:"creds,2" db:"creds" json:"creds,omitempty"`
+	Creds         *Credentials          `thrift:"creds,2" db:"creds" json:"creds,omitempty"`
 }
 
 func NewSubmitOptions() *SubmitOptions {
 	return &SubmitOptions{}
 }
-
-
 
 func (p *SubmitOptions) GetInitialStatus() TopologyInitialStatus {
 	return p.InitialStatus
@@ -19887,7 +20810,7 @@ func (p *SubmitOptions) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetInitialStatus bool = false;
+	var issetInitialStatus bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -19931,7 +20854,7 @@ func (p *SubmitOptions) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetInitialStatus{
+	if !issetInitialStatus {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field InitialStatus is not set"))
 	}
 	return nil
@@ -19960,8 +20883,12 @@ func (p *SubmitOptions) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -20006,8 +20933,12 @@ func (p *SubmitOptions) Equals(other *SubmitOptions) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.InitialStatus != other.InitialStatus { return false }
-	if !p.Creds.Equals(other.Creds) { return false }
+	if p.InitialStatus != other.InitialStatus {
+		return false
+	}
+	if !p.Creds.Equals(other.Creds) {
+		return false
+	}
 	return true
 }
 
@@ -20023,7 +20954,7 @@ func (p *SubmitOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SubmitOptions",
+		Type:  "*wire.SubmitOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -20036,21 +20967,18 @@ func (p *SubmitOptions) Validate() error {
 }
 
 // Attributes:
-//  - Type
-//  - Name
-//  - Access
-// 
+//   - Type
+//   - Name
+//   - Access
 type AccessControl struct {
-	Type AccessControlType `thrift:"type,1,required" db:"type" json:"type"`
-	Name *string `thrift:"name,2" db:"name" json:"name,omitempty"`
-	Access int32 `thrift:"access,3,required" db:"access" json:"access"`
+	Type   AccessControlType `thrift:"type,1,required" db:"type" json:"type"`
+	Name   *string           `thrift:"name,2" db:"name" json:"name,omitempty"`
+	Access int32             `thrift:"access,3,required" db:"access" json:"access"`
 }
 
 func NewAccessControl() *AccessControl {
 	return &AccessControl{}
 }
-
-
 
 func (p *AccessControl) GetType() AccessControlType {
 	return p.Type
@@ -20065,8 +20993,6 @@ func (p *AccessControl) GetName() string {
 	return *p.Name
 }
 
-
-
 func (p *AccessControl) GetAccess() int32 {
 	return p.Access
 }
@@ -20080,8 +21006,8 @@ func (p *AccessControl) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetType bool = false;
-	var issetAccess bool = false;
+	var issetType bool = false
+	var issetAccess bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -20136,10 +21062,10 @@ func (p *AccessControl) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetType{
+	if !issetType {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Type is not set"))
 	}
-	if !issetAccess{
+	if !issetAccess {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Access is not set"))
 	}
 	return nil
@@ -20178,9 +21104,15 @@ func (p *AccessControl) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -20238,14 +21170,20 @@ func (p *AccessControl) Equals(other *AccessControl) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Type != other.Type { return false }
+	if p.Type != other.Type {
+		return false
+	}
 	if p.Name != other.Name {
 		if p.Name == nil || other.Name == nil {
 			return false
 		}
-		if (*p.Name) != (*other.Name) { return false }
+		if (*p.Name) != (*other.Name) {
+			return false
+		}
 	}
-	if p.Access != other.Access { return false }
+	if p.Access != other.Access {
+		return false
+	}
 	return true
 }
 
@@ -20261,7 +21199,7 @@ func (p *AccessControl) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.AccessControl",
+		Type:  "*wire.AccessControl",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -20274,19 +21212,16 @@ func (p *AccessControl) Validate() error {
 }
 
 // Attributes:
-//  - Acl
-//  - ReplicationFactor
-// 
+//   - Acl
+//   - ReplicationFactor
 type SettableBlobMeta struct {
-	Acl []*AccessControl `thrift:"acl,1,required" db:"acl" json:"acl"`
-	ReplicationFactor *int32 `thrift:"replication_factor,2" db:"replication_factor" json:"replication_factor,omitempty"`
+	Acl               []*AccessControl `thrift:"acl,1,required" db:"acl" json:"acl"`
+	ReplicationFactor *int32           `thrift:"replication_factor,2" db:"replication_factor" json:"replication_factor,omitempty"`
 }
 
 func NewSettableBlobMeta() *SettableBlobMeta {
 	return &SettableBlobMeta{}
 }
-
-
 
 func (p *SettableBlobMeta) GetAcl() []*AccessControl {
 	return p.Acl
@@ -20310,7 +21245,7 @@ func (p *SettableBlobMeta) Read(ctx context.Context, iprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetAcl bool = false;
+	var issetAcl bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -20354,7 +21289,7 @@ func (p *SettableBlobMeta) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetAcl{
+	if !issetAcl {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Acl is not set"))
 	}
 	return nil
@@ -20394,8 +21329,12 @@ func (p *SettableBlobMeta) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -20448,16 +21387,22 @@ func (p *SettableBlobMeta) Equals(other *SettableBlobMeta) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Acl) != len(other.Acl) { return false }
+	if len(p.Acl) != len(other.Acl) {
+		return false
+	}
 	for i, _tgt := range p.Acl {
 		_src191 := other.Acl[i]
-		if !_tgt.Equals(_src191) { return false }
+		if !_tgt.Equals(_src191) {
+			return false
+		}
 	}
 	if p.ReplicationFactor != other.ReplicationFactor {
 		if p.ReplicationFactor == nil || other.ReplicationFactor == nil {
 			return false
 		}
-		if (*p.ReplicationFactor) != (*other.ReplicationFactor) { return false }
+		if (*p.ReplicationFactor) != (*other.ReplicationFactor) {
+			return false
+		}
 	}
 	return true
 }
@@ -20474,7 +21419,7 @@ func (p *SettableBlobMeta) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SettableBlobMeta",
+		Type:  "*wire.SettableBlobMeta",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -20487,12 +21432,11 @@ func (p *SettableBlobMeta) Validate() error {
 }
 
 // Attributes:
-//  - Settable
-//  - Version
-// 
+//   - Settable
+//   - Version
 type ReadableBlobMeta struct {
 	Settable *SettableBlobMeta `thrift:"settable,1,required" db:"settable" json:"settable"`
-	Version int64 `thrift:"version,2,required" db:"version" json:"version"`
+	Version  int64             `thrift:"version,2,required" db:"version" json:"version"`
 }
 
 func NewReadableBlobMeta() *ReadableBlobMeta {
@@ -20508,8 +21452,6 @@ func (p *ReadableBlobMeta) GetSettable() *SettableBlobMeta {
 	return p.Settable
 }
 
-
-
 func (p *ReadableBlobMeta) GetVersion() int64 {
 	return p.Version
 }
@@ -20523,8 +21465,8 @@ func (p *ReadableBlobMeta) Read(ctx context.Context, iprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetSettable bool = false;
-	var issetVersion bool = false;
+	var issetSettable bool = false
+	var issetVersion bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -20569,10 +21511,10 @@ func (p *ReadableBlobMeta) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetSettable{
+	if !issetSettable {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Settable is not set"))
 	}
-	if !issetVersion{
+	if !issetVersion {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Version is not set"))
 	}
 	return nil
@@ -20600,8 +21542,12 @@ func (p *ReadableBlobMeta) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -20644,8 +21590,12 @@ func (p *ReadableBlobMeta) Equals(other *ReadableBlobMeta) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.Settable.Equals(other.Settable) { return false }
-	if p.Version != other.Version { return false }
+	if !p.Settable.Equals(other.Settable) {
+		return false
+	}
+	if p.Version != other.Version {
+		return false
+	}
 	return true
 }
 
@@ -20661,7 +21611,7 @@ func (p *ReadableBlobMeta) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ReadableBlobMeta",
+		Type:  "*wire.ReadableBlobMeta",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -20674,25 +21624,20 @@ func (p *ReadableBlobMeta) Validate() error {
 }
 
 // Attributes:
-//  - Keys
-//  - Session
-// 
+//   - Keys
+//   - Session
 type ListBlobsResult_ struct {
-	Keys []string `thrift:"keys,1,required" db:"keys" json:"keys"`
-	Session string `thrift:"session,2,required" db:"session" json:"session"`
+	Keys    []string `thrift:"keys,1,required" db:"keys" json:"keys"`
+	Session string   `thrift:"session,2,required" db:"session" json:"session"`
 }
 
 func NewListBlobsResult_() *ListBlobsResult_ {
 	return &ListBlobsResult_{}
 }
 
-
-
 func (p *ListBlobsResult_) GetKeys() []string {
 	return p.Keys
 }
-
-
 
 func (p *ListBlobsResult_) GetSession() string {
 	return p.Session
@@ -20703,8 +21648,8 @@ func (p *ListBlobsResult_) Read(ctx context.Context, iprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetKeys bool = false;
-	var issetSession bool = false;
+	var issetKeys bool = false
+	var issetSession bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -20749,10 +21694,10 @@ func (p *ListBlobsResult_) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetKeys{
+	if !issetKeys {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Keys is not set"))
 	}
-	if !issetSession{
+	if !issetSession {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Session is not set"))
 	}
 	return nil
@@ -20794,8 +21739,12 @@ func (p *ListBlobsResult_) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -20846,12 +21795,18 @@ func (p *ListBlobsResult_) Equals(other *ListBlobsResult_) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Keys) != len(other.Keys) { return false }
+	if len(p.Keys) != len(other.Keys) {
+		return false
+	}
 	for i, _tgt := range p.Keys {
 		_src193 := other.Keys[i]
-		if _tgt != _src193 { return false }
+		if _tgt != _src193 {
+			return false
+		}
 	}
-	if p.Session != other.Session { return false }
+	if p.Session != other.Session {
+		return false
+	}
 	return true
 }
 
@@ -20867,7 +21822,7 @@ func (p *ListBlobsResult_) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ListBlobsResult_",
+		Type:  "*wire.ListBlobsResult_",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -20880,13 +21835,12 @@ func (p *ListBlobsResult_) Validate() error {
 }
 
 // Attributes:
-//  - Version
-//  - Session
-//  - DataSize
-// 
+//   - Version
+//   - Session
+//   - DataSize
 type BeginDownloadResult_ struct {
-	Version int64 `thrift:"version,1,required" db:"version" json:"version"`
-	Session string `thrift:"session,2,required" db:"session" json:"session"`
+	Version  int64  `thrift:"version,1,required" db:"version" json:"version"`
+	Session  string `thrift:"session,2,required" db:"session" json:"session"`
 	DataSize *int64 `thrift:"data_size,3" db:"data_size" json:"data_size,omitempty"`
 }
 
@@ -20894,13 +21848,9 @@ func NewBeginDownloadResult_() *BeginDownloadResult_ {
 	return &BeginDownloadResult_{}
 }
 
-
-
 func (p *BeginDownloadResult_) GetVersion() int64 {
 	return p.Version
 }
-
-
 
 func (p *BeginDownloadResult_) GetSession() string {
 	return p.Session
@@ -20924,8 +21874,8 @@ func (p *BeginDownloadResult_) Read(ctx context.Context, iprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetVersion bool = false;
-	var issetSession bool = false;
+	var issetVersion bool = false
+	var issetSession bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -20980,10 +21930,10 @@ func (p *BeginDownloadResult_) Read(ctx context.Context, iprot thrift.TProtocol)
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetVersion{
+	if !issetVersion {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Version is not set"))
 	}
-	if !issetSession{
+	if !issetSession {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Session is not set"))
 	}
 	return nil
@@ -21021,9 +21971,15 @@ func (p *BeginDownloadResult_) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -21081,13 +22037,19 @@ func (p *BeginDownloadResult_) Equals(other *BeginDownloadResult_) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Version != other.Version { return false }
-	if p.Session != other.Session { return false }
+	if p.Version != other.Version {
+		return false
+	}
+	if p.Session != other.Session {
+		return false
+	}
 	if p.DataSize != other.DataSize {
 		if p.DataSize == nil || other.DataSize == nil {
 			return false
 		}
-		if (*p.DataSize) != (*other.DataSize) { return false }
+		if (*p.DataSize) != (*other.DataSize) {
+			return false
+		}
 	}
 	return true
 }
@@ -21104,7 +22066,7 @@ func (p *BeginDownloadResult_) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.BeginDownloadResult_",
+		Type:  "*wire.BeginDownloadResult_",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -21117,41 +22079,36 @@ func (p *BeginDownloadResult_) Validate() error {
 }
 
 // Attributes:
-//  - TimeSecs
-//  - Hostname
-//  - AssignmentID
-//  - UsedPorts
-//  - Meta
-//  - SchedulerMeta
-//  - UptimeSecs
-//  - Version
-//  - ResourcesMap
-//  - ServerPort
-// 
+//   - TimeSecs
+//   - Hostname
+//   - AssignmentID
+//   - UsedPorts
+//   - Meta
+//   - SchedulerMeta
+//   - UptimeSecs
+//   - Version
+//   - ResourcesMap
+//   - ServerPort
 type SupervisorInfo struct {
-	TimeSecs int64 `thrift:"time_secs,1,required" db:"time_secs" json:"time_secs"`
-	Hostname string `thrift:"hostname,2,required" db:"hostname" json:"hostname"`
-	AssignmentID *string `thrift:"assignment_id,3" db:"assignment_id" json:"assignment_id,omitempty"`
-	UsedPorts []int64 `thrift:"used_ports,4" db:"used_ports" json:"used_ports,omitempty"`
-	Meta []int64 `thrift:"meta,5" db:"meta" json:"meta,omitempty"`
-	SchedulerMeta map[string]string `thrift:"scheduler_meta,6" db:"scheduler_meta" json:"scheduler_meta,omitempty"`
-	UptimeSecs *int64 `thrift:"uptime_secs,7" db:"uptime_secs" json:"uptime_secs,omitempty"`
-	Version *string `thrift:"version,8" db:"version" json:"version,omitempty"`
-	ResourcesMap map[string]float64 `thrift:"resources_map,9" db:"resources_map" json:"resources_map,omitempty"`
-	ServerPort *int32 `thrift:"server_port,10" db:"server_port" json:"server_port,omitempty"`
+	TimeSecs      int64              `thrift:"time_secs,1,required" db:"time_secs" json:"time_secs"`
+	Hostname      string             `thrift:"hostname,2,required" db:"hostname" json:"hostname"`
+	AssignmentID  *string            `thrift:"assignment_id,3" db:"assignment_id" json:"assignment_id,omitempty"`
+	UsedPorts     []int64            `thrift:"used_ports,4" db:"used_ports" json:"used_ports,omitempty"`
+	Meta          []int64            `thrift:"meta,5" db:"meta" json:"meta,omitempty"`
+	SchedulerMeta map[string]string  `thrift:"scheduler_meta,6" db:"scheduler_meta" json:"scheduler_meta,omitempty"`
+	UptimeSecs    *int64             `thrift:"uptime_secs,7" db:"uptime_secs" json:"uptime_secs,omitempty"`
+	Version       *string            `thrift:"version,8" db:"version" json:"version,omitempty"`
+	ResourcesMap  map[string]float64 `thrift:"resources_map,9" db:"resources_map" json:"resources_map,omitempty"`
+	ServerPort    *int32             `thrift:"server_port,10" db:"server_port" json:"server_port,omitempty"`
 }
 
 func NewSupervisorInfo() *SupervisorInfo {
 	return &SupervisorInfo{}
 }
 
-
-
 func (p *SupervisorInfo) GetTimeSecs() int64 {
 	return p.TimeSecs
 }
-
-
 
 func (p *SupervisorInfo) GetHostname() string {
 	return p.Hostname
@@ -21168,20 +22125,17 @@ func (p *SupervisorInfo) GetAssignmentID() string {
 
 var SupervisorInfo_UsedPorts_DEFAULT []int64
 
-
 func (p *SupervisorInfo) GetUsedPorts() []int64 {
 	return p.UsedPorts
 }
 
 var SupervisorInfo_Meta_DEFAULT []int64
 
-
 func (p *SupervisorInfo) GetMeta() []int64 {
 	return p.Meta
 }
 
 var SupervisorInfo_SchedulerMeta_DEFAULT map[string]string
-
 
 func (p *SupervisorInfo) GetSchedulerMeta() map[string]string {
 	return p.SchedulerMeta
@@ -21206,7 +22160,6 @@ func (p *SupervisorInfo) GetVersion() string {
 }
 
 var SupervisorInfo_ResourcesMap_DEFAULT map[string]float64
-
 
 func (p *SupervisorInfo) GetResourcesMap() map[string]float64 {
 	return p.ResourcesMap
@@ -21258,8 +22211,8 @@ func (p *SupervisorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetTimeSecs bool = false;
-	var issetHostname bool = false;
+	var issetTimeSecs bool = false
+	var issetHostname bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -21384,10 +22337,10 @@ func (p *SupervisorInfo) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetTimeSecs{
+	if !issetTimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TimeSecs is not set"))
 	}
-	if !issetHostname{
+	if !issetHostname {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Hostname is not set"))
 	}
 	return nil
@@ -21552,16 +22505,36 @@ func (p *SupervisorInfo) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -21762,51 +22735,79 @@ func (p *SupervisorInfo) Equals(other *SupervisorInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.TimeSecs != other.TimeSecs { return false }
-	if p.Hostname != other.Hostname { return false }
+	if p.TimeSecs != other.TimeSecs {
+		return false
+	}
+	if p.Hostname != other.Hostname {
+		return false
+	}
 	if p.AssignmentID != other.AssignmentID {
 		if p.AssignmentID == nil || other.AssignmentID == nil {
 			return false
 		}
-		if (*p.AssignmentID) != (*other.AssignmentID) { return false }
+		if (*p.AssignmentID) != (*other.AssignmentID) {
+			return false
+		}
 	}
-	if len(p.UsedPorts) != len(other.UsedPorts) { return false }
+	if len(p.UsedPorts) != len(other.UsedPorts) {
+		return false
+	}
 	for i, _tgt := range p.UsedPorts {
 		_src200 := other.UsedPorts[i]
-		if _tgt != _src200 { return false }
+		if _tgt != _src200 {
+			return false
+		}
 	}
-	if len(p.Meta) != len(other.Meta) { return false }
+	if len(p.Meta) != len(other.Meta) {
+		return false
+	}
 	for i, _tgt := range p.Meta {
 		_src201 := other.Meta[i]
-		if _tgt != _src201 { return false }
+		if _tgt != _src201 {
+			return false
+		}
 	}
-	if len(p.SchedulerMeta) != len(other.SchedulerMeta) { return false }
+	if len(p.SchedulerMeta) != len(other.SchedulerMeta) {
+		return false
+	}
 	for k, _tgt := range p.SchedulerMeta {
 		_src202 := other.SchedulerMeta[k]
-		if _tgt != _src202 { return false }
+		if _tgt != _src202 {
+			return false
+		}
 	}
 	if p.UptimeSecs != other.UptimeSecs {
 		if p.UptimeSecs == nil || other.UptimeSecs == nil {
 			return false
 		}
-		if (*p.UptimeSecs) != (*other.UptimeSecs) { return false }
+		if (*p.UptimeSecs) != (*other.UptimeSecs) {
+			return false
+		}
 	}
 	if p.Version != other.Version {
 		if p.Version == nil || other.Version == nil {
 			return false
 		}
-		if (*p.Version) != (*other.Version) { return false }
+		if (*p.Version) != (*other.Version) {
+			return false
+		}
 	}
-	if len(p.ResourcesMap) != len(other.ResourcesMap) { return false }
+	if len(p.ResourcesMap) != len(other.ResourcesMap) {
+		return false
+	}
 	for k, _tgt := range p.ResourcesMap {
 		_src203 := other.ResourcesMap[k]
-		if _tgt != _src203 { return false }
+		if _tgt != _src203 {
+			return false
+		}
 	}
 	if p.ServerPort != other.ServerPort {
 		if p.ServerPort == nil || other.ServerPort == nil {
 			return false
 		}
-		if (*p.ServerPort) != (*other.ServerPort) { return false }
+		if (*p.ServerPort) != (*other.ServerPort) {
+			return false
+		}
 	}
 	return true
 }
@@ -21823,7 +22824,7 @@ func (p *SupervisorInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorInfo",
+		Type:  "*wire.SupervisorInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -21836,11 +22837,10 @@ func (p *SupervisorInfo) Validate() error {
 }
 
 // Attributes:
-//  - Node
-//  - Port
-// 
+//   - Node
+//   - Port
 type NodeInfo struct {
-	Node string `thrift:"node,1,required" db:"node" json:"node"`
+	Node string  `thrift:"node,1,required" db:"node" json:"node"`
 	Port []int64 `thrift:"port,2,required" db:"port" json:"port"`
 }
 
@@ -21848,13 +22848,9 @@ func NewNodeInfo() *NodeInfo {
 	return &NodeInfo{}
 }
 
-
-
 func (p *NodeInfo) GetNode() string {
 	return p.Node
 }
-
-
 
 func (p *NodeInfo) GetPort() []int64 {
 	return p.Port
@@ -21865,8 +22861,8 @@ func (p *NodeInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetNode bool = false;
-	var issetPort bool = false;
+	var issetNode bool = false
+	var issetPort bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -21911,10 +22907,10 @@ func (p *NodeInfo) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetNode{
+	if !issetNode {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Node is not set"))
 	}
-	if !issetPort{
+	if !issetPort {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Port is not set"))
 	}
 	return nil
@@ -21956,8 +22952,12 @@ func (p *NodeInfo) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -21988,10 +22988,12 @@ func (p *NodeInfo) writeField2(ctx context.Context, oprot thrift.TProtocol) (err
 	if err := oprot.WriteSetBegin(ctx, thrift.I64, len(p.Port)); err != nil {
 		return thrift.PrependError("error writing set begin: ", err)
 	}
-	for i := 0; i<len(p.Port); i++ {
-		for j := i+1; j<len(p.Port); j++ {
+	for i := 0; i < len(p.Port); i++ {
+		for j := i + 1; j < len(p.Port); j++ {
 			if func(tgt, src int64) bool {
-				if tgt != src { return false }
+				if tgt != src {
+					return false
+				}
 				return true
 			}(p.Port[i], p.Port[j]) {
 				return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("%T error writing set field: slice is not unique", p.Port))
@@ -22018,11 +23020,17 @@ func (p *NodeInfo) Equals(other *NodeInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Node != other.Node { return false }
-	if len(p.Port) != len(other.Port) { return false }
+	if p.Node != other.Node {
+		return false
+	}
+	if len(p.Port) != len(other.Port) {
+		return false
+	}
 	for i, _tgt := range p.Port {
 		_src205 := other.Port[i]
-		if _tgt != _src205 { return false }
+		if _tgt != _src205 {
+			return false
+		}
 	}
 	return true
 }
@@ -22039,7 +23047,7 @@ func (p *NodeInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NodeInfo",
+		Type:  "*wire.NodeInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -22052,11 +23060,10 @@ func (p *NodeInfo) Validate() error {
 }
 
 // Attributes:
-//  - KillOptions
-//  - RebalanceOptions
-// 
+//   - KillOptions
+//   - RebalanceOptions
 type TopologyActionOptions struct {
-	KillOptions *KillOptions `thrift:"kill_options,1" db:"kill_options" json:"kill_options,omitempty"`
+	KillOptions      *KillOptions      `thrift:"kill_options,1" db:"kill_options" json:"kill_options,omitempty"`
 	RebalanceOptions *RebalanceOptions `thrift:"rebalance_options,2" db:"rebalance_options" json:"rebalance_options,omitempty"`
 }
 
@@ -22084,10 +23091,10 @@ func (p *TopologyActionOptions) GetRebalanceOptions() *RebalanceOptions {
 
 func (p *TopologyActionOptions) CountSetFieldsTopologyActionOptions() int {
 	count := 0
-	if (p.IsSetKillOptions()) {
+	if p.IsSetKillOptions() {
 		count++
 	}
-	if (p.IsSetRebalanceOptions()) {
+	if p.IsSetRebalanceOptions() {
 		count++
 	}
 	return count
@@ -22106,7 +23113,6 @@ func (p *TopologyActionOptions) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -22176,8 +23182,12 @@ func (p *TopologyActionOptions) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -22224,8 +23234,12 @@ func (p *TopologyActionOptions) Equals(other *TopologyActionOptions) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.KillOptions.Equals(other.KillOptions) { return false }
-	if !p.RebalanceOptions.Equals(other.RebalanceOptions) { return false }
+	if !p.KillOptions.Equals(other.KillOptions) {
+		return false
+	}
+	if !p.RebalanceOptions.Equals(other.RebalanceOptions) {
+		return false
+	}
 	return true
 }
 
@@ -22241,7 +23255,7 @@ func (p *TopologyActionOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologyActionOptions",
+		Type:  "*wire.TopologyActionOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -22254,56 +23268,48 @@ func (p *TopologyActionOptions) Validate() error {
 }
 
 // Attributes:
-//  - Name
-//  - Status
-//  - NumWorkers
-//  - ComponentExecutors
-//  - LaunchTimeSecs
-//  - Owner
-//  - TopologyActionOptions
-//  - PrevStatus
-//  - ComponentDebug
-//  - Principal
-//  - TopologyVersion
-// 
+//   - Name
+//   - Status
+//   - NumWorkers
+//   - ComponentExecutors
+//   - LaunchTimeSecs
+//   - Owner
+//   - TopologyActionOptions
+//   - PrevStatus
+//   - ComponentDebug
+//   - Principal
+//   - TopologyVersion
 type StormBase struct {
-	Name string `thrift:"name,1,required" db:"name" json:"name"`
-	Status TopologyStatus `thrift:"status,2,required" db:"status" json:"status"`
-	NumWorkers int32 `thrift:"num_workers,3,required" db:"num_workers" json:"num_workers"`
-	ComponentExecutors map[string]int32 `thrift:"component_executors,4" db:"component_executors" json:"component_executors,omitempty"`
-	LaunchTimeSecs *int32 `thrift:"launch_time_secs,5" db:"launch_time_secs" json:"launch_time_secs,omitempty"`
-	Owner *string `thrift:"owner,6" db:"owner" json:"owner,omitempty"`
-	TopologyActionOptions *TopologyActionOptions `thrift:"topology_action_options,7" db:"topology_action_options" json:"topology_action_options,omitempty"`
-	PrevStatus *TopologyStatus `thrift:"prev_status,8" db:"prev_status" json:"prev_status,omitempty"`
-	ComponentDebug map[string]*DebugOptions `thrift:"component_debug,9" db:"component_debug" json:"component_debug,omitempty"`
-	Principal *string `thrift:"principal,10" db:"principal" json:"principal,omitempty"`
-	TopologyVersion *string `thrift:"topology_version,11" db:"topology_version" json:"topology_version,omitempty"`
+	Name                  string                   `thrift:"name,1,required" db:"name" json:"name"`
+	Status                TopologyStatus           `thrift:"status,2,required" db:"status" json:"status"`
+	NumWorkers            int32                    `thrift:"num_workers,3,required" db:"num_workers" json:"num_workers"`
+	ComponentExecutors    map[string]int32         `thrift:"component_executors,4" db:"component_executors" json:"component_executors,omitempty"`
+	LaunchTimeSecs        *int32                   `thrift:"launch_time_secs,5" db:"launch_time_secs" json:"launch_time_secs,omitempty"`
+	Owner                 *string                  `thrift:"owner,6" db:"owner" json:"owner,omitempty"`
+	TopologyActionOptions *TopologyActionOptions   `thrift:"topology_action_options,7" db:"topology_action_options" json:"topology_action_options,omitempty"`
+	PrevStatus            *TopologyStatus          `thrift:"prev_status,8" db:"prev_status" json:"prev_status,omitempty"`
+	ComponentDebug        map[string]*DebugOptions `thrift:"component_debug,9" db:"component_debug" json:"component_debug,omitempty"`
+	Principal             *string                  `thrift:"principal,10" db:"principal" json:"principal,omitempty"`
+	TopologyVersion       *string                  `thrift:"topology_version,11" db:"topology_version" json:"topology_version,omitempty"`
 }
 
 func NewStormBase() *StormBase {
 	return &StormBase{}
 }
 
-
-
 func (p *StormBase) GetName() string {
 	return p.Name
 }
 
-
-
 func (p *StormBase) GetStatus() TopologyStatus {
 	return p.Status
 }
-
-
 
 func (p *StormBase) GetNumWorkers() int32 {
 	return p.NumWorkers
 }
 
 var StormBase_ComponentExecutors_DEFAULT map[string]int32
-
 
 func (p *StormBase) GetComponentExecutors() map[string]int32 {
 	return p.ComponentExecutors
@@ -22346,7 +23352,6 @@ func (p *StormBase) GetPrevStatus() TopologyStatus {
 }
 
 var StormBase_ComponentDebug_DEFAULT map[string]*DebugOptions
-
 
 func (p *StormBase) GetComponentDebug() map[string]*DebugOptions {
 	return p.ComponentDebug
@@ -22407,9 +23412,9 @@ func (p *StormBase) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetName bool = false;
-	var issetStatus bool = false;
-	var issetNumWorkers bool = false;
+	var issetName bool = false
+	var issetStatus bool = false
+	var issetNumWorkers bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -22545,13 +23550,13 @@ func (p *StormBase) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetName{
+	if !issetName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Name is not set"))
 	}
-	if !issetStatus{
+	if !issetStatus {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Status is not set"))
 	}
-	if !issetNumWorkers{
+	if !issetNumWorkers {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NumWorkers is not set"))
 	}
 	return nil
@@ -22698,17 +23703,39 @@ func (p *StormBase) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
-		if err := p.writeField11(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField11(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -22906,49 +23933,75 @@ func (p *StormBase) Equals(other *StormBase) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Name != other.Name { return false }
-	if p.Status != other.Status { return false }
-	if p.NumWorkers != other.NumWorkers { return false }
-	if len(p.ComponentExecutors) != len(other.ComponentExecutors) { return false }
+	if p.Name != other.Name {
+		return false
+	}
+	if p.Status != other.Status {
+		return false
+	}
+	if p.NumWorkers != other.NumWorkers {
+		return false
+	}
+	if len(p.ComponentExecutors) != len(other.ComponentExecutors) {
+		return false
+	}
 	for k, _tgt := range p.ComponentExecutors {
 		_src210 := other.ComponentExecutors[k]
-		if _tgt != _src210 { return false }
+		if _tgt != _src210 {
+			return false
+		}
 	}
 	if p.LaunchTimeSecs != other.LaunchTimeSecs {
 		if p.LaunchTimeSecs == nil || other.LaunchTimeSecs == nil {
 			return false
 		}
-		if (*p.LaunchTimeSecs) != (*other.LaunchTimeSecs) { return false }
+		if (*p.LaunchTimeSecs) != (*other.LaunchTimeSecs) {
+			return false
+		}
 	}
 	if p.Owner != other.Owner {
 		if p.Owner == nil || other.Owner == nil {
 			return false
 		}
-		if (*p.Owner) != (*other.Owner) { return false }
+		if (*p.Owner) != (*other.Owner) {
+			return false
+		}
 	}
-	if !p.TopologyActionOptions.Equals(other.TopologyActionOptions) { return false }
+	if !p.TopologyActionOptions.Equals(other.TopologyActionOptions) {
+		return false
+	}
 	if p.PrevStatus != other.PrevStatus {
 		if p.PrevStatus == nil || other.PrevStatus == nil {
 			return false
 		}
-		if (*p.PrevStatus) != (*other.PrevStatus) { return false }
+		if (*p.PrevStatus) != (*other.PrevStatus) {
+			return false
+		}
 	}
-	if len(p.ComponentDebug) != len(other.ComponentDebug) { return false }
+	if len(p.ComponentDebug) != len(other.ComponentDebug) {
+		return false
+	}
 	for k, _tgt := range p.ComponentDebug {
 		_src211 := other.ComponentDebug[k]
-		if !_tgt.Equals(_src211) { return false }
+		if !_tgt.Equals(_src211) {
+			return false
+		}
 	}
 	if p.Principal != other.Principal {
 		if p.Principal == nil || other.Principal == nil {
 			return false
 		}
-		if (*p.Principal) != (*other.Principal) { return false }
+		if (*p.Principal) != (*other.Principal) {
+			return false
+		}
 	}
 	if p.TopologyVersion != other.TopologyVersion {
 		if p.TopologyVersion == nil || other.TopologyVersion == nil {
 			return false
 		}
-		if (*p.TopologyVersion) != (*other.TopologyVersion) { return false }
+		if (*p.TopologyVersion) != (*other.TopologyVersion) {
+			return false
+		}
 	}
 	return true
 }
@@ -22965,7 +24018,7 @@ func (p *StormBase) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.StormBase",
+		Type:  "*wire.StormBase",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -22978,29 +24031,24 @@ func (p *StormBase) Validate() error {
 }
 
 // Attributes:
-//  - StormID
-//  - ExecutorStats
-//  - TimeSecs
-//  - UptimeSecs
-// 
+//   - StormID
+//   - ExecutorStats
+//   - TimeSecs
+//   - UptimeSecs
 type ClusterWorkerHeartbeat struct {
-	StormID string `thrift:"storm_id,1,required" db:"storm_id" json:"storm_id"`
+	StormID       string                           `thrift:"storm_id,1,required" db:"storm_id" json:"storm_id"`
 	ExecutorStats map[*ExecutorInfo]*ExecutorStats `thrift:"executor_stats,2,required" db:"executor_stats" json:"executor_stats"`
-	TimeSecs *int32 `thrift:"time_secs,3" db:"time_secs" json:"time_secs,omitempty"`
-	UptimeSecs int32 `thrift:"uptime_secs,4,required" db:"uptime_secs" json:"uptime_secs"`
+	TimeSecs      *int32                           `thrift:"time_secs,3" db:"time_secs" json:"time_secs,omitempty"`
+	UptimeSecs    int32                            `thrift:"uptime_secs,4,required" db:"uptime_secs" json:"uptime_secs"`
 }
 
 func NewClusterWorkerHeartbeat() *ClusterWorkerHeartbeat {
 	return &ClusterWorkerHeartbeat{}
 }
 
-
-
 func (p *ClusterWorkerHeartbeat) GetStormID() string {
 	return p.StormID
 }
-
-
 
 func (p *ClusterWorkerHeartbeat) GetExecutorStats() map[*ExecutorInfo]*ExecutorStats {
 	return p.ExecutorStats
@@ -23015,8 +24063,6 @@ func (p *ClusterWorkerHeartbeat) GetTimeSecs() int32 {
 	return *p.TimeSecs
 }
 
-
-
 func (p *ClusterWorkerHeartbeat) GetUptimeSecs() int32 {
 	return p.UptimeSecs
 }
@@ -23030,9 +24076,9 @@ func (p *ClusterWorkerHeartbeat) Read(ctx context.Context, iprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetStormID bool = false;
-	var issetExecutorStats bool = false;
-	var issetUptimeSecs bool = false;
+	var issetStormID bool = false
+	var issetExecutorStats bool = false
+	var issetUptimeSecs bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -23098,13 +24144,13 @@ func (p *ClusterWorkerHeartbeat) Read(ctx context.Context, iprot thrift.TProtoco
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetStormID{
+	if !issetStormID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StormID is not set"))
 	}
-	if !issetExecutorStats{
+	if !issetExecutorStats {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExecutorStats is not set"))
 	}
-	if !issetUptimeSecs{
+	if !issetUptimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UptimeSecs is not set"))
 	}
 	return nil
@@ -23166,10 +24212,18 @@ func (p *ClusterWorkerHeartbeat) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -23251,19 +24305,29 @@ func (p *ClusterWorkerHeartbeat) Equals(other *ClusterWorkerHeartbeat) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.StormID != other.StormID { return false }
-	if len(p.ExecutorStats) != len(other.ExecutorStats) { return false }
+	if p.StormID != other.StormID {
+		return false
+	}
+	if len(p.ExecutorStats) != len(other.ExecutorStats) {
+		return false
+	}
 	for k, _tgt := range p.ExecutorStats {
 		_src214 := other.ExecutorStats[k]
-		if !_tgt.Equals(_src214) { return false }
+		if !_tgt.Equals(_src214) {
+			return false
+		}
 	}
 	if p.TimeSecs != other.TimeSecs {
 		if p.TimeSecs == nil || other.TimeSecs == nil {
 			return false
 		}
-		if (*p.TimeSecs) != (*other.TimeSecs) { return false }
+		if (*p.TimeSecs) != (*other.TimeSecs) {
+			return false
+		}
 	}
-	if p.UptimeSecs != other.UptimeSecs { return false }
+	if p.UptimeSecs != other.UptimeSecs {
+		return false
+	}
 	return true
 }
 
@@ -23279,7 +24343,7 @@ func (p *ClusterWorkerHeartbeat) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ClusterWorkerHeartbeat",
+		Type:  "*wire.ClusterWorkerHeartbeat",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -23292,8 +24356,7 @@ func (p *ClusterWorkerHeartbeat) Validate() error {
 }
 
 // Attributes:
-//  - TimeSecs
-// 
+//   - TimeSecs
 type WideHeartbeatTime struct {
 	// unused fields # 1 to 2
 	TimeSecs int64 `thrift:"time_secs,3,required" db:"time_secs" json:"time_secs"`
@@ -23302,8 +24365,6 @@ type WideHeartbeatTime struct {
 func NewWideHeartbeatTime() *WideHeartbeatTime {
 	return &WideHeartbeatTime{}
 }
-
-
 
 func (p *WideHeartbeatTime) GetTimeSecs() int64 {
 	return p.TimeSecs
@@ -23314,7 +24375,7 @@ func (p *WideHeartbeatTime) Read(ctx context.Context, iprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetTimeSecs bool = false;
+	var issetTimeSecs bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -23348,7 +24409,7 @@ func (p *WideHeartbeatTime) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetTimeSecs{
+	if !issetTimeSecs {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TimeSecs is not set"))
 	}
 	return nil
@@ -23368,7 +24429,9 @@ func (p *WideHeartbeatTime) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -23398,7 +24461,9 @@ func (p *WideHeartbeatTime) Equals(other *WideHeartbeatTime) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.TimeSecs != other.TimeSecs { return false }
+	if p.TimeSecs != other.TimeSecs {
+		return false
+	}
 	return true
 }
 
@@ -23414,7 +24479,7 @@ func (p *WideHeartbeatTime) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WideHeartbeatTime",
+		Type:  "*wire.WideHeartbeatTime",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -23427,14 +24492,13 @@ func (p *WideHeartbeatTime) Validate() error {
 }
 
 // Attributes:
-//  - NodeInfo
-//  - Action
-//  - TimeStamp
-// 
+//   - NodeInfo
+//   - Action
+//   - TimeStamp
 type ProfileRequest struct {
-	NodeInfo *NodeInfo `thrift:"nodeInfo,1,required" db:"nodeInfo" json:"nodeInfo"`
-	Action ProfileAction `thrift:"action,2,required" db:"action" json:"action"`
-	TimeStamp *int64 `thrift:"time_stamp,3" db:"time_stamp" json:"time_stamp,omitempty"`
+	NodeInfo  *NodeInfo     `thrift:"nodeInfo,1,required" db:"nodeInfo" json:"nodeInfo"`
+	Action    ProfileAction `thrift:"action,2,required" db:"action" json:"action"`
+	TimeStamp *int64        `thrift:"time_stamp,3" db:"time_stamp" json:"time_stamp,omitempty"`
 }
 
 func NewProfileRequest() *ProfileRequest {
@@ -23449,8 +24513,6 @@ func (p *ProfileRequest) GetNodeInfo() *NodeInfo {
 	}
 	return p.NodeInfo
 }
-
-
 
 func (p *ProfileRequest) GetAction() ProfileAction {
 	return p.Action
@@ -23478,8 +24540,8 @@ func (p *ProfileRequest) Read(ctx context.Context, iprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetNodeInfo bool = false;
-	var issetAction bool = false;
+	var issetNodeInfo bool = false
+	var issetAction bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -23534,10 +24596,10 @@ func (p *ProfileRequest) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetNodeInfo{
+	if !issetNodeInfo {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field NodeInfo is not set"))
 	}
-	if !issetAction{
+	if !issetAction {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Action is not set"))
 	}
 	return nil
@@ -23575,9 +24637,15 @@ func (p *ProfileRequest) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -23635,13 +24703,19 @@ func (p *ProfileRequest) Equals(other *ProfileRequest) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if !p.NodeInfo.Equals(other.NodeInfo) { return false }
-	if p.Action != other.Action { return false }
+	if !p.NodeInfo.Equals(other.NodeInfo) {
+		return false
+	}
+	if p.Action != other.Action {
+		return false
+	}
 	if p.TimeStamp != other.TimeStamp {
 		if p.TimeStamp == nil || other.TimeStamp == nil {
 			return false
 		}
-		if (*p.TimeStamp) != (*other.TimeStamp) { return false }
+		if (*p.TimeStamp) != (*other.TimeStamp) {
+			return false
+		}
 	}
 	return true
 }
@@ -23658,7 +24732,7 @@ func (p *ProfileRequest) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.ProfileRequest",
+		Type:  "*wire.ProfileRequest",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -23671,8 +24745,7 @@ func (p *ProfileRequest) Validate() error {
 }
 
 // Attributes:
-//  - NumErrChoice
-// 
+//   - NumErrChoice
 type GetInfoOptions struct {
 	NumErrChoice *NumErrorsChoice `thrift:"num_err_choice,1" db:"num_err_choice" json:"num_err_choice,omitempty"`
 }
@@ -23698,7 +24771,6 @@ func (p *GetInfoOptions) Read(ctx context.Context, iprot thrift.TProtocol) error
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -23749,7 +24821,9 @@ func (p *GetInfoOptions) Write(ctx context.Context, oprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -23785,7 +24859,9 @@ func (p *GetInfoOptions) Equals(other *GetInfoOptions) bool {
 		if p.NumErrChoice == nil || other.NumErrChoice == nil {
 			return false
 		}
-		if (*p.NumErrChoice) != (*other.NumErrChoice) { return false }
+		if (*p.NumErrChoice) != (*other.NumErrChoice) {
+			return false
+		}
 	}
 	return true
 }
@@ -23802,7 +24878,7 @@ func (p *GetInfoOptions) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.GetInfoOptions",
+		Type:  "*wire.GetInfoOptions",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -23815,25 +24891,22 @@ func (p *GetInfoOptions) Validate() error {
 }
 
 // Attributes:
-//  - Action
-//  - TargetLogLevel
-//  - ResetLogLevelTimeoutSecs
-//  - ResetLogLevelTimeoutEpoch
-//  - ResetLogLevel
-// 
+//   - Action
+//   - TargetLogLevel
+//   - ResetLogLevelTimeoutSecs
+//   - ResetLogLevelTimeoutEpoch
+//   - ResetLogLevel
 type LogLevel struct {
-	Action LogLevelAction `thrift:"action,1,required" db:"action" json:"action"`
-	TargetLogLevel *string `thrift:"target_log_level,2" db:"target_log_level" json:"target_log_level,omitempty"`
-	ResetLogLevelTimeoutSecs *int32 `thrift:"reset_log_level_timeout_secs,3" db:"reset_log_level_timeout_secs" json:"reset_log_level_timeout_secs,omitempty"`
-	ResetLogLevelTimeoutEpoch *int64 `thrift:"reset_log_level_timeout_epoch,4" db:"reset_log_level_timeout_epoch" json:"reset_log_level_timeout_epoch,omitempty"`
-	ResetLogLevel *string `thrift:"reset_log_level,5" db:"reset_log_level" json:"reset_log_level,omitempty"`
+	Action                    LogLevelAction `thrift:"action,1,required" db:"action" json:"action"`
+	TargetLogLevel            *string        `thrift:"target_log_level,2" db:"target_log_level" json:"target_log_level,omitempty"`
+	ResetLogLevelTimeoutSecs  *int32         `thrift:"reset_log_level_timeout_secs,3" db:"reset_log_level_timeout_secs" json:"reset_log_level_timeout_secs,omitempty"`
+	ResetLogLevelTimeoutEpoch *int64         `thrift:"reset_log_level_timeout_epoch,4" db:"reset_log_level_timeout_epoch" json:"reset_log_level_timeout_epoch,omitempty"`
+	ResetLogLevel             *string        `thrift:"reset_log_level,5" db:"reset_log_level" json:"reset_log_level,omitempty"`
 }
 
 func NewLogLevel() *LogLevel {
 	return &LogLevel{}
 }
-
-
 
 func (p *LogLevel) GetAction() LogLevelAction {
 	return p.Action
@@ -23896,7 +24969,7 @@ func (p *LogLevel) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetAction bool = false;
+	var issetAction bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -23970,7 +25043,7 @@ func (p *LogLevel) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetAction{
+	if !issetAction {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Action is not set"))
 	}
 	return nil
@@ -24027,11 +25100,21 @@ func (p *LogLevel) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -24121,30 +25204,40 @@ func (p *LogLevel) Equals(other *LogLevel) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Action != other.Action { return false }
+	if p.Action != other.Action {
+		return false
+	}
 	if p.TargetLogLevel != other.TargetLogLevel {
 		if p.TargetLogLevel == nil || other.TargetLogLevel == nil {
 			return false
 		}
-		if (*p.TargetLogLevel) != (*other.TargetLogLevel) { return false }
+		if (*p.TargetLogLevel) != (*other.TargetLogLevel) {
+			return false
+		}
 	}
 	if p.ResetLogLevelTimeoutSecs != other.ResetLogLevelTimeoutSecs {
 		if p.ResetLogLevelTimeoutSecs == nil || other.ResetLogLevelTimeoutSecs == nil {
 			return false
 		}
-		if (*p.ResetLogLevelTimeoutSecs) != (*other.ResetLogLevelTimeoutSecs) { return false }
+		if (*p.ResetLogLevelTimeoutSecs) != (*other.ResetLogLevelTimeoutSecs) {
+			return false
+		}
 	}
 	if p.ResetLogLevelTimeoutEpoch != other.ResetLogLevelTimeoutEpoch {
 		if p.ResetLogLevelTimeoutEpoch == nil || other.ResetLogLevelTimeoutEpoch == nil {
 			return false
 		}
-		if (*p.ResetLogLevelTimeoutEpoch) != (*other.ResetLogLevelTimeoutEpoch) { return false }
+		if (*p.ResetLogLevelTimeoutEpoch) != (*other.ResetLogLevelTimeoutEpoch) {
+			return false
+		}
 	}
 	if p.ResetLogLevel != other.ResetLogLevel {
 		if p.ResetLogLevel == nil || other.ResetLogLevel == nil {
 			return false
 		}
-		if (*p.ResetLogLevel) != (*other.ResetLogLevel) { return false }
+		if (*p.ResetLogLevel) != (*other.ResetLogLevel) {
+			return false
+		}
 	}
 	return true
 }
@@ -24161,7 +25254,7 @@ func (p *LogLevel) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.LogLevel",
+		Type:  "*wire.LogLevel",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -24174,8 +25267,7 @@ func (p *LogLevel) Validate() error {
 }
 
 // Attributes:
-//  - NamedLoggerLevel
-// 
+//   - NamedLoggerLevel
 type LogConfig struct {
 	// unused field # 1
 	NamedLoggerLevel map[string]*LogLevel `thrift:"named_logger_level,2" db:"named_logger_level" json:"named_logger_level,omitempty"`
@@ -24186,7 +25278,6 @@ func NewLogConfig() *LogConfig {
 }
 
 var LogConfig_NamedLoggerLevel_DEFAULT map[string]*LogLevel
-
 
 func (p *LogConfig) GetNamedLoggerLevel() map[string]*LogLevel {
 	return p.NamedLoggerLevel
@@ -24200,7 +25291,6 @@ func (p *LogConfig) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -24267,7 +25357,9 @@ func (p *LogConfig) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -24310,10 +25402,14 @@ func (p *LogConfig) Equals(other *LogConfig) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.NamedLoggerLevel) != len(other.NamedLoggerLevel) { return false }
+	if len(p.NamedLoggerLevel) != len(other.NamedLoggerLevel) {
+		return false
+	}
 	for k, _tgt := range p.NamedLoggerLevel {
 		_src217 := other.NamedLoggerLevel[k]
-		if !_tgt.Equals(_src217) { return false }
+		if !_tgt.Equals(_src217) {
+			return false
+		}
 	}
 	return true
 }
@@ -24330,7 +25426,7 @@ func (p *LogConfig) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.LogConfig",
+		Type:  "*wire.LogConfig",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -24343,8 +25439,7 @@ func (p *LogConfig) Validate() error {
 }
 
 // Attributes:
-//  - TopoIds
-// 
+//   - TopoIds
 type TopologyHistoryInfo struct {
 	TopoIds []string `thrift:"topo_ids,1" db:"topo_ids" json:"topo_ids"`
 }
@@ -24352,8 +25447,6 @@ type TopologyHistoryInfo struct {
 func NewTopologyHistoryInfo() *TopologyHistoryInfo {
 	return &TopologyHistoryInfo{}
 }
-
-
 
 func (p *TopologyHistoryInfo) GetTopoIds() []string {
 	return p.TopoIds
@@ -24363,7 +25456,6 @@ func (p *TopologyHistoryInfo) Read(ctx context.Context, iprot thrift.TProtocol) 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -24426,7 +25518,9 @@ func (p *TopologyHistoryInfo) Write(ctx context.Context, oprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -24464,10 +25558,14 @@ func (p *TopologyHistoryInfo) Equals(other *TopologyHistoryInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.TopoIds) != len(other.TopoIds) { return false }
+	if len(p.TopoIds) != len(other.TopoIds) {
+		return false
+	}
 	for i, _tgt := range p.TopoIds {
 		_src219 := other.TopoIds[i]
-		if _tgt != _src219 { return false }
+		if _tgt != _src219 {
+			return false
+		}
 	}
 	return true
 }
@@ -24484,7 +25582,7 @@ func (p *TopologyHistoryInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.TopologyHistoryInfo",
+		Type:  "*wire.TopologyHistoryInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -24497,51 +25595,48 @@ func (p *TopologyHistoryInfo) Validate() error {
 }
 
 // Attributes:
-//  - Owner
-//  - TotalTopologies
-//  - TotalExecutors
-//  - TotalWorkers
-//  - MemoryUsage
-//  - CPUUsage
-//  - MemoryGuarantee
-//  - CPUGuarantee
-//  - MemoryGuaranteeRemaining
-//  - CPUGuaranteeRemaining
-//  - IsolatedNodeGuarantee
-//  - TotalTasks
-//  - RequestedOnHeapMemory
-//  - RequestedOffHeapMemory
-//  - RequestedTotalMemory
-//  - RequestedCPU
-//  - AssignedOnHeapMemory
-//  - AssignedOffHeapMemory
-// 
+//   - Owner
+//   - TotalTopologies
+//   - TotalExecutors
+//   - TotalWorkers
+//   - MemoryUsage
+//   - CPUUsage
+//   - MemoryGuarantee
+//   - CPUGuarantee
+//   - MemoryGuaranteeRemaining
+//   - CPUGuaranteeRemaining
+//   - IsolatedNodeGuarantee
+//   - TotalTasks
+//   - RequestedOnHeapMemory
+//   - RequestedOffHeapMemory
+//   - RequestedTotalMemory
+//   - RequestedCPU
+//   - AssignedOnHeapMemory
+//   - AssignedOffHeapMemory
 type OwnerResourceSummary struct {
-	Owner string `thrift:"owner,1,required" db:"owner" json:"owner"`
-	TotalTopologies *int32 `thrift:"total_topologies,2" db:"total_topologies" json:"total_topologies,omitempty"`
-	TotalExecutors *int32 `thrift:"total_executors,3" db:"total_executors" json:"total_executors,omitempty"`
-	TotalWorkers *int32 `thrift:"total_workers,4" db:"total_workers" json:"total_workers,omitempty"`
-	MemoryUsage *float64 `thrift:"memory_usage,5" db:"memory_usage" json:"memory_usage,omitempty"`
-	CPUUsage *float64 `thrift:"cpu_usage,6" db:"cpu_usage" json:"cpu_usage,omitempty"`
-	MemoryGuarantee *float64 `thrift:"memory_guarantee,7" db:"memory_guarantee" json:"memory_guarantee,omitempty"`
-	CPUGuarantee *float64 `thrift:"cpu_guarantee,8" db:"cpu_guarantee" json:"cpu_guarantee,omitempty"`
+	Owner                    string   `thrift:"owner,1,required" db:"owner" json:"owner"`
+	TotalTopologies          *int32   `thrift:"total_topologies,2" db:"total_topologies" json:"total_topologies,omitempty"`
+	TotalExecutors           *int32   `thrift:"total_executors,3" db:"total_executors" json:"total_executors,omitempty"`
+	TotalWorkers             *int32   `thrift:"total_workers,4" db:"total_workers" json:"total_workers,omitempty"`
+	MemoryUsage              *float64 `thrift:"memory_usage,5" db:"memory_usage" json:"memory_usage,omitempty"`
+	CPUUsage                 *float64 `thrift:"cpu_usage,6" db:"cpu_usage" json:"cpu_usage,omitempty"`
+	MemoryGuarantee          *float64 `thrift:"memory_guarantee,7" db:"memory_guarantee" json:"memory_guarantee,omitempty"`
+	CPUGuarantee             *float64 `thrift:"cpu_guarantee,8" db:"cpu_guarantee" json:"cpu_guarantee,omitempty"`
 	MemoryGuaranteeRemaining *float64 `thrift:"memory_guarantee_remaining,9" db:"memory_guarantee_remaining" json:"memory_guarantee_remaining,omitempty"`
-	CPUGuaranteeRemaining *float64 `thrift:"cpu_guarantee_remaining,10" db:"cpu_guarantee_remaining" json:"cpu_guarantee_remaining,omitempty"`
-	IsolatedNodeGuarantee *int32 `thrift:"isolated_node_guarantee,11" db:"isolated_node_guarantee" json:"isolated_node_guarantee,omitempty"`
-	TotalTasks *int32 `thrift:"total_tasks,12" db:"total_tasks" json:"total_tasks,omitempty"`
-	RequestedOnHeapMemory *float64 `thrift:"requested_on_heap_memory,13" db:"requested_on_heap_memory" json:"requested_on_heap_memory,omitempty"`
-	RequestedOffHeapMemory *float64 `thrift:"requested_off_heap_memory,14" db:"requested_off_heap_memory" json:"requested_off_heap_memory,omitempty"`
-	RequestedTotalMemory *float64 `thrift:"requested_total_memory,15" db:"requested_total_memory" json:"requested_total_memory,omitempty"`
-	RequestedCPU *float64 `thrift:"requested_cpu,16" db:"requested_cpu" json:"requested_cpu,omitempty"`
-	AssignedOnHeapMemory *float64 `thrift:"assigned_on_heap_memory,17" db:"assigned_on_heap_memory" json:"assigned_on_heap_memory,omitempty"`
-	AssignedOffHeapMemory *float64 `thrift:"assigned_off_heap_memory,18" db:"assigned_off_heap_memory" json:"assigned_off_heap_memory,omitempty"`
+	CPUGuaranteeRemaining    *float64 `thrift:"cpu_guarantee_remaining,10" db:"cpu_guarantee_remaining" json:"cpu_guarantee_remaining,omitempty"`
+	IsolatedNodeGuarantee    *int32   `thrift:"isolated_node_guarantee,11" db:"isolated_node_guarantee" json:"isolated_node_guarantee,omitempty"`
+	TotalTasks               *int32   `thrift:"total_tasks,12" db:"total_tasks" json:"total_tasks,omitempty"`
+	RequestedOnHeapMemory    *float64 `thrift:"requested_on_heap_memory,13" db:"requested_on_heap_memory" json:"requested_on_heap_memory,omitempty"`
+	RequestedOffHeapMemory   *float64 `thrift:"requested_off_heap_memory,14" db:"requested_off_heap_memory" json:"requested_off_heap_memory,omitempty"`
+	RequestedTotalMemory     *float64 `thrift:"requested_total_memory,15" db:"requested_total_memory" json:"requested_total_memory,omitempty"`
+	RequestedCPU             *float64 `thrift:"requested_cpu,16" db:"requested_cpu" json:"requested_cpu,omitempty"`
+	AssignedOnHeapMemory     *float64 `thrift:"assigned_on_heap_memory,17" db:"assigned_on_heap_memory" json:"assigned_on_heap_memory,omitempty"`
+	AssignedOffHeapMemory    *float64 `thrift:"assigned_off_heap_memory,18" db:"assigned_off_heap_memory" json:"assigned_off_heap_memory,omitempty"`
 }
 
 func NewOwnerResourceSummary() *OwnerResourceSummary {
 	return &OwnerResourceSummary{}
 }
-
-
 
 func (p *OwnerResourceSummary) GetOwner() string {
 	return p.Owner
@@ -24773,7 +25868,7 @@ func (p *OwnerResourceSummary) Read(ctx context.Context, iprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetOwner bool = false;
+	var issetOwner bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -24977,7 +26072,7 @@ func (p *OwnerResourceSummary) Read(ctx context.Context, iprot thrift.TProtocol)
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetOwner{
+	if !issetOwner {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Owner is not set"))
 	}
 	return nil
@@ -25150,24 +26245,60 @@ func (p *OwnerResourceSummary) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
-		if err := p.writeField7(ctx, oprot); err != nil { return err }
-		if err := p.writeField8(ctx, oprot); err != nil { return err }
-		if err := p.writeField9(ctx, oprot); err != nil { return err }
-		if err := p.writeField10(ctx, oprot); err != nil { return err }
-		if err := p.writeField11(ctx, oprot); err != nil { return err }
-		if err := p.writeField12(ctx, oprot); err != nil { return err }
-		if err := p.writeField13(ctx, oprot); err != nil { return err }
-		if err := p.writeField14(ctx, oprot); err != nil { return err }
-		if err := p.writeField15(ctx, oprot); err != nil { return err }
-		if err := p.writeField16(ctx, oprot); err != nil { return err }
-		if err := p.writeField17(ctx, oprot); err != nil { return err }
-		if err := p.writeField18(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField7(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField8(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField9(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField10(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField11(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField12(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField13(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField14(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField15(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField16(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField17(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField18(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -25452,108 +26583,144 @@ func (p *OwnerResourceSummary) Equals(other *OwnerResourceSummary) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.Owner != other.Owner { return false }
+	if p.Owner != other.Owner {
+		return false
+	}
 	if p.TotalTopologies != other.TotalTopologies {
 		if p.TotalTopologies == nil || other.TotalTopologies == nil {
 			return false
 		}
-		if (*p.TotalTopologies) != (*other.TotalTopologies) { return false }
+		if (*p.TotalTopologies) != (*other.TotalTopologies) {
+			return false
+		}
 	}
 	if p.TotalExecutors != other.TotalExecutors {
 		if p.TotalExecutors == nil || other.TotalExecutors == nil {
 			return false
 		}
-		if (*p.TotalExecutors) != (*other.TotalExecutors) { return false }
+		if (*p.TotalExecutors) != (*other.TotalExecutors) {
+			return false
+		}
 	}
 	if p.TotalWorkers != other.TotalWorkers {
 		if p.TotalWorkers == nil || other.TotalWorkers == nil {
 			return false
 		}
-		if (*p.TotalWorkers) != (*other.TotalWorkers) { return false }
+		if (*p.TotalWorkers) != (*other.TotalWorkers) {
+			return false
+		}
 	}
 	if p.MemoryUsage != other.MemoryUsage {
 		if p.MemoryUsage == nil || other.MemoryUsage == nil {
 			return false
 		}
-		if (*p.MemoryUsage) != (*other.MemoryUsage) { return false }
+		if (*p.MemoryUsage) != (*other.MemoryUsage) {
+			return false
+		}
 	}
 	if p.CPUUsage != other.CPUUsage {
 		if p.CPUUsage == nil || other.CPUUsage == nil {
 			return false
 		}
-		if (*p.CPUUsage) != (*other.CPUUsage) { return false }
+		if (*p.CPUUsage) != (*other.CPUUsage) {
+			return false
+		}
 	}
 	if p.MemoryGuarantee != other.MemoryGuarantee {
 		if p.MemoryGuarantee == nil || other.MemoryGuarantee == nil {
 			return false
 		}
-		if (*p.MemoryGuarantee) != (*other.MemoryGuarantee) { return false }
+		if (*p.MemoryGuarantee) != (*other.MemoryGuarantee) {
+			return false
+		}
 	}
 	if p.CPUGuarantee != other.CPUGuarantee {
 		if p.CPUGuarantee == nil || other.CPUGuarantee == nil {
 			return false
 		}
-		if (*p.CPUGuarantee) != (*other.CPUGuarantee) { return false }
+		if (*p.CPUGuarantee) != (*other.CPUGuarantee) {
+			return false
+		}
 	}
 	if p.MemoryGuaranteeRemaining != other.MemoryGuaranteeRemaining {
 		if p.MemoryGuaranteeRemaining == nil || other.MemoryGuaranteeRemaining == nil {
 			return false
 		}
-		if (*p.MemoryGuaranteeRemaining) != (*other.MemoryGuaranteeRemaining) { return false }
+		if (*p.MemoryGuaranteeRemaining) != (*other.MemoryGuaranteeRemaining) {
+			return false
+		}
 	}
 	if p.CPUGuaranteeRemaining != other.CPUGuaranteeRemaining {
 		if p.CPUGuaranteeRemaining == nil || other.CPUGuaranteeRemaining == nil {
 			return false
 		}
-		if (*p.CPUGuaranteeRemaining) != (*other.CPUGuaranteeRemaining) { return false }
+		if (*p.CPUGuaranteeRemaining) != (*other.CPUGuaranteeRemaining) {
+			return false
+		}
 	}
 	if p.IsolatedNodeGuarantee != other.IsolatedNodeGuarantee {
 		if p.IsolatedNodeGuarantee == nil || other.IsolatedNodeGuarantee == nil {
 			return false
 		}
-		if (*p.IsolatedNodeGuarantee) != (*other.IsolatedNodeGuarantee) { return false }
+		if (*p.IsolatedNodeGuarantee) != (*other.IsolatedNodeGuarantee) {
+			return false
+		}
 	}
 	if p.TotalTasks != other.TotalTasks {
 		if p.TotalTasks == nil || other.TotalTasks == nil {
 			return false
 		}
-		if (*p.TotalTasks) != (*other.TotalTasks) { return false }
+		if (*p.TotalTasks) != (*other.TotalTasks) {
+			return false
+		}
 	}
 	if p.RequestedOnHeapMemory != other.RequestedOnHeapMemory {
 		if p.RequestedOnHeapMemory == nil || other.RequestedOnHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedOnHeapMemory) != (*other.RequestedOnHeapMemory) { return false }
+		if (*p.RequestedOnHeapMemory) != (*other.RequestedOnHeapMemory) {
+			return false
+		}
 	}
 	if p.RequestedOffHeapMemory != other.RequestedOffHeapMemory {
 		if p.RequestedOffHeapMemory == nil || other.RequestedOffHeapMemory == nil {
 			return false
 		}
-		if (*p.RequestedOffHeapMemory) != (*other.RequestedOffHeapMemory) { return false }
+		if (*p.RequestedOffHeapMemory) != (*other.RequestedOffHeapMemory) {
+			return false
+		}
 	}
 	if p.RequestedTotalMemory != other.RequestedTotalMemory {
 		if p.RequestedTotalMemory == nil || other.RequestedTotalMemory == nil {
 			return false
 		}
-		if (*p.RequestedTotalMemory) != (*other.RequestedTotalMemory) { return false }
+		if (*p.RequestedTotalMemory) != (*other.RequestedTotalMemory) {
+			return false
+		}
 	}
 	if p.RequestedCPU != other.RequestedCPU {
 		if p.RequestedCPU == nil || other.RequestedCPU == nil {
 			return false
 		}
-		if (*p.RequestedCPU) != (*other.RequestedCPU) { return false }
+		if (*p.RequestedCPU) != (*other.RequestedCPU) {
+			return false
+		}
 	}
 	if p.AssignedOnHeapMemory != other.AssignedOnHeapMemory {
 		if p.AssignedOnHeapMemory == nil || other.AssignedOnHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedOnHeapMemory) != (*other.AssignedOnHeapMemory) { return false }
+		if (*p.AssignedOnHeapMemory) != (*other.AssignedOnHeapMemory) {
+			return false
+		}
 	}
 	if p.AssignedOffHeapMemory != other.AssignedOffHeapMemory {
 		if p.AssignedOffHeapMemory == nil || other.AssignedOffHeapMemory == nil {
 			return false
 		}
-		if (*p.AssignedOffHeapMemory) != (*other.AssignedOffHeapMemory) { return false }
+		if (*p.AssignedOffHeapMemory) != (*other.AssignedOffHeapMemory) {
+			return false
+		}
 	}
 	return true
 }
@@ -25570,7 +26737,7 @@ func (p *OwnerResourceSummary) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.OwnerResourceSummary",
+		Type:  "*wire.OwnerResourceSummary",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -25583,27 +26750,22 @@ func (p *OwnerResourceSummary) Validate() error {
 }
 
 // Attributes:
-//  - StormID
-//  - Executors
-//  - TimeSecs
-// 
+//   - StormID
+//   - Executors
+//   - TimeSecs
 type SupervisorWorkerHeartbeat struct {
-	StormID string `thrift:"storm_id,1,required" db:"storm_id" json:"storm_id"`
+	StormID   string          `thrift:"storm_id,1,required" db:"storm_id" json:"storm_id"`
 	Executors []*ExecutorInfo `thrift:"executors,2,required" db:"executors" json:"executors"`
-	TimeSecs *int32 `thrift:"time_secs,3" db:"time_secs" json:"time_secs,omitempty"`
+	TimeSecs  *int32          `thrift:"time_secs,3" db:"time_secs" json:"time_secs,omitempty"`
 }
 
 func NewSupervisorWorkerHeartbeat() *SupervisorWorkerHeartbeat {
 	return &SupervisorWorkerHeartbeat{}
 }
 
-
-
 func (p *SupervisorWorkerHeartbeat) GetStormID() string {
 	return p.StormID
 }
-
-
 
 func (p *SupervisorWorkerHeartbeat) GetExecutors() []*ExecutorInfo {
 	return p.Executors
@@ -25627,8 +26789,8 @@ func (p *SupervisorWorkerHeartbeat) Read(ctx context.Context, iprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetStormID bool = false;
-	var issetExecutors bool = false;
+	var issetStormID bool = false
+	var issetExecutors bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -25683,10 +26845,10 @@ func (p *SupervisorWorkerHeartbeat) Read(ctx context.Context, iprot thrift.TProt
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetStormID{
+	if !issetStormID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StormID is not set"))
 	}
-	if !issetExecutors{
+	if !issetExecutors {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Executors is not set"))
 	}
 	return nil
@@ -25735,9 +26897,15 @@ func (p *SupervisorWorkerHeartbeat) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -25803,17 +26971,25 @@ func (p *SupervisorWorkerHeartbeat) Equals(other *SupervisorWorkerHeartbeat) boo
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.StormID != other.StormID { return false }
-	if len(p.Executors) != len(other.Executors) { return false }
+	if p.StormID != other.StormID {
+		return false
+	}
+	if len(p.Executors) != len(other.Executors) {
+		return false
+	}
 	for i, _tgt := range p.Executors {
 		_src221 := other.Executors[i]
-		if !_tgt.Equals(_src221) { return false }
+		if !_tgt.Equals(_src221) {
+			return false
+		}
 	}
 	if p.TimeSecs != other.TimeSecs {
 		if p.TimeSecs == nil || other.TimeSecs == nil {
 			return false
 		}
-		if (*p.TimeSecs) != (*other.TimeSecs) { return false }
+		if (*p.TimeSecs) != (*other.TimeSecs) {
+			return false
+		}
 	}
 	return true
 }
@@ -25830,7 +27006,7 @@ func (p *SupervisorWorkerHeartbeat) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorWorkerHeartbeat",
+		Type:  "*wire.SupervisorWorkerHeartbeat",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -25843,11 +27019,10 @@ func (p *SupervisorWorkerHeartbeat) Validate() error {
 }
 
 // Attributes:
-//  - SupervisorID
-//  - WorkerHeartbeats
-// 
+//   - SupervisorID
+//   - WorkerHeartbeats
 type SupervisorWorkerHeartbeats struct {
-	SupervisorID string `thrift:"supervisor_id,1,required" db:"supervisor_id" json:"supervisor_id"`
+	SupervisorID     string                       `thrift:"supervisor_id,1,required" db:"supervisor_id" json:"supervisor_id"`
 	WorkerHeartbeats []*SupervisorWorkerHeartbeat `thrift:"worker_heartbeats,2,required" db:"worker_heartbeats" json:"worker_heartbeats"`
 }
 
@@ -25855,13 +27030,9 @@ func NewSupervisorWorkerHeartbeats() *SupervisorWorkerHeartbeats {
 	return &SupervisorWorkerHeartbeats{}
 }
 
-
-
 func (p *SupervisorWorkerHeartbeats) GetSupervisorID() string {
 	return p.SupervisorID
 }
-
-
 
 func (p *SupervisorWorkerHeartbeats) GetWorkerHeartbeats() []*SupervisorWorkerHeartbeat {
 	return p.WorkerHeartbeats
@@ -25872,8 +27043,8 @@ func (p *SupervisorWorkerHeartbeats) Read(ctx context.Context, iprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetSupervisorID bool = false;
-	var issetWorkerHeartbeats bool = false;
+	var issetSupervisorID bool = false
+	var issetWorkerHeartbeats bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -25918,10 +27089,10 @@ func (p *SupervisorWorkerHeartbeats) Read(ctx context.Context, iprot thrift.TPro
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetSupervisorID{
+	if !issetSupervisorID {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field SupervisorID is not set"))
 	}
-	if !issetWorkerHeartbeats{
+	if !issetWorkerHeartbeats {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field WorkerHeartbeats is not set"))
 	}
 	return nil
@@ -25961,8 +27132,12 @@ func (p *SupervisorWorkerHeartbeats) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -26013,11 +27188,17 @@ func (p *SupervisorWorkerHeartbeats) Equals(other *SupervisorWorkerHeartbeats) b
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.SupervisorID != other.SupervisorID { return false }
-	if len(p.WorkerHeartbeats) != len(other.WorkerHeartbeats) { return false }
+	if p.SupervisorID != other.SupervisorID {
+		return false
+	}
+	if len(p.WorkerHeartbeats) != len(other.WorkerHeartbeats) {
+		return false
+	}
 	for i, _tgt := range p.WorkerHeartbeats {
 		_src223 := other.WorkerHeartbeats[i]
-		if !_tgt.Equals(_src223) { return false }
+		if !_tgt.Equals(_src223) {
+			return false
+		}
 	}
 	return true
 }
@@ -26034,7 +27215,7 @@ func (p *SupervisorWorkerHeartbeats) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorWorkerHeartbeats",
+		Type:  "*wire.SupervisorWorkerHeartbeats",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -26047,8 +27228,7 @@ func (p *SupervisorWorkerHeartbeats) Validate() error {
 }
 
 // Attributes:
-//  - StormAssignment
-// 
+//   - StormAssignment
 type SupervisorAssignments struct {
 	StormAssignment map[string]*assignment.Assignment `thrift:"storm_assignment,1" db:"storm_assignment" json:"storm_assignment,omitempty"`
 }
@@ -26058,7 +27238,6 @@ func NewSupervisorAssignments() *SupervisorAssignments {
 }
 
 var SupervisorAssignments_StormAssignment_DEFAULT map[string]*assignment.Assignment
-
 
 func (p *SupervisorAssignments) GetStormAssignment() map[string]*assignment.Assignment {
 	return p.StormAssignment
@@ -26072,7 +27251,6 @@ func (p *SupervisorAssignments) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -26139,7 +27317,9 @@ func (p *SupervisorAssignments) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -26182,10 +27362,14 @@ func (p *SupervisorAssignments) Equals(other *SupervisorAssignments) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.StormAssignment) != len(other.StormAssignment) { return false }
+	if len(p.StormAssignment) != len(other.StormAssignment) {
+		return false
+	}
 	for k, _tgt := range p.StormAssignment {
 		_src226 := other.StormAssignment[k]
-		if !_tgt.Equals(_src226) { return false }
+		if !_tgt.Equals(_src226) {
+			return false
+		}
 	}
 	return true
 }
@@ -26202,7 +27386,7 @@ func (p *SupervisorAssignments) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorAssignments",
+		Type:  "*wire.SupervisorAssignments",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -26215,57 +27399,44 @@ func (p *SupervisorAssignments) Validate() error {
 }
 
 // Attributes:
-//  - MetricName
-//  - Timestamp
-//  - MetricValue
-//  - ComponentId
-//  - ExecutorId
-//  - StreamId
-// 
+//   - MetricName
+//   - Timestamp
+//   - MetricValue
+//   - ComponentId
+//   - ExecutorId
+//   - StreamId
 type WorkerMetricPoint struct {
-	MetricName string `thrift:"metricName,1,required" db:"metricName" json:"metricName"`
-	Timestamp int64 `thrift:"timestamp,2,required" db:"timestamp" json:"timestamp"`
+	MetricName  string  `thrift:"metricName,1,required" db:"metricName" json:"metricName"`
+	Timestamp   int64   `thrift:"timestamp,2,required" db:"timestamp" json:"timestamp"`
 	MetricValue float64 `thrift:"metricValue,3,required" db:"metricValue" json:"metricValue"`
-	ComponentId string `thrift:"componentId,4,required" db:"componentId" json:"componentId"`
-	ExecutorId string `thrift:"executorId,5,required" db:"executorId" json:"executorId"`
-	StreamId string `thrift:"streamId,6,required" db:"streamId" json:"streamId"`
+	ComponentId string  `thrift:"componentId,4,required" db:"componentId" json:"componentId"`
+	ExecutorId  string  `thrift:"executorId,5,required" db:"executorId" json:"executorId"`
+	StreamId    string  `thrift:"streamId,6,required" db:"streamId" json:"streamId"`
 }
 
 func NewWorkerMetricPoint() *WorkerMetricPoint {
 	return &WorkerMetricPoint{}
 }
 
-
-
 func (p *WorkerMetricPoint) GetMetricName() string {
 	return p.MetricName
 }
-
-
 
 func (p *WorkerMetricPoint) GetTimestamp() int64 {
 	return p.Timestamp
 }
 
-
-
 func (p *WorkerMetricPoint) GetMetricValue() float64 {
 	return p.MetricValue
 }
-
-
 
 func (p *WorkerMetricPoint) GetComponentId() string {
 	return p.ComponentId
 }
 
-
-
 func (p *WorkerMetricPoint) GetExecutorId() string {
 	return p.ExecutorId
 }
-
-
 
 func (p *WorkerMetricPoint) GetStreamId() string {
 	return p.StreamId
@@ -26276,12 +27447,12 @@ func (p *WorkerMetricPoint) Read(ctx context.Context, iprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetMetricName bool = false;
-	var issetTimestamp bool = false;
-	var issetMetricValue bool = false;
-	var issetComponentId bool = false;
-	var issetExecutorId bool = false;
-	var issetStreamId bool = false;
+	var issetMetricName bool = false
+	var issetTimestamp bool = false
+	var issetMetricValue bool = false
+	var issetComponentId bool = false
+	var issetExecutorId bool = false
+	var issetStreamId bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -26370,22 +27541,22 @@ func (p *WorkerMetricPoint) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetMetricName{
+	if !issetMetricName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field MetricName is not set"))
 	}
-	if !issetTimestamp{
+	if !issetTimestamp {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Timestamp is not set"))
 	}
-	if !issetMetricValue{
+	if !issetMetricValue {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field MetricValue is not set"))
 	}
-	if !issetComponentId{
+	if !issetComponentId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ComponentId is not set"))
 	}
-	if !issetExecutorId{
+	if !issetExecutorId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExecutorId is not set"))
 	}
-	if !issetStreamId{
+	if !issetStreamId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field StreamId is not set"))
 	}
 	return nil
@@ -26450,12 +27621,24 @@ func (p *WorkerMetricPoint) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
-		if err := p.writeField6(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField6(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -26550,12 +27733,24 @@ func (p *WorkerMetricPoint) Equals(other *WorkerMetricPoint) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.MetricName != other.MetricName { return false }
-	if p.Timestamp != other.Timestamp { return false }
-	if p.MetricValue != other.MetricValue { return false }
-	if p.ComponentId != other.ComponentId { return false }
-	if p.ExecutorId != other.ExecutorId { return false }
-	if p.StreamId != other.StreamId { return false }
+	if p.MetricName != other.MetricName {
+		return false
+	}
+	if p.Timestamp != other.Timestamp {
+		return false
+	}
+	if p.MetricValue != other.MetricValue {
+		return false
+	}
+	if p.ComponentId != other.ComponentId {
+		return false
+	}
+	if p.ExecutorId != other.ExecutorId {
+		return false
+	}
+	if p.StreamId != other.StreamId {
+		return false
+	}
 	return true
 }
 
@@ -26571,7 +27766,7 @@ func (p *WorkerMetricPoint) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerMetricPoint",
+		Type:  "*wire.WorkerMetricPoint",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -26584,8 +27779,7 @@ func (p *WorkerMetricPoint) Validate() error {
 }
 
 // Attributes:
-//  - Metrics
-// 
+//   - Metrics
 type WorkerMetricList struct {
 	Metrics []*WorkerMetricPoint `thrift:"metrics,1" db:"metrics" json:"metrics"`
 }
@@ -26593,8 +27787,6 @@ type WorkerMetricList struct {
 func NewWorkerMetricList() *WorkerMetricList {
 	return &WorkerMetricList{}
 }
-
-
 
 func (p *WorkerMetricList) GetMetrics() []*WorkerMetricPoint {
 	return p.Metrics
@@ -26604,7 +27796,6 @@ func (p *WorkerMetricList) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -26665,7 +27856,9 @@ func (p *WorkerMetricList) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -26703,10 +27896,14 @@ func (p *WorkerMetricList) Equals(other *WorkerMetricList) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if len(p.Metrics) != len(other.Metrics) { return false }
+	if len(p.Metrics) != len(other.Metrics) {
+		return false
+	}
 	for i, _tgt := range p.Metrics {
 		_src228 := other.Metrics[i]
-		if !_tgt.Equals(_src228) { return false }
+		if !_tgt.Equals(_src228) {
+			return false
+		}
 	}
 	return true
 }
@@ -26723,7 +27920,7 @@ func (p *WorkerMetricList) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerMetricList",
+		Type:  "*wire.WorkerMetricList",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -26736,15 +27933,14 @@ func (p *WorkerMetricList) Validate() error {
 }
 
 // Attributes:
-//  - TopologyId
-//  - Port
-//  - Hostname
-//  - MetricList
-// 
+//   - TopologyId
+//   - Port
+//   - Hostname
+//   - MetricList
 type WorkerMetrics struct {
-	TopologyId string `thrift:"topologyId,1,required" db:"topologyId" json:"topologyId"`
-	Port int32 `thrift:"port,2,required" db:"port" json:"port"`
-	Hostname string `thrift:"hostname,3,required" db:"hostname" json:"hostname"`
+	TopologyId string            `thrift:"topologyId,1,required" db:"topologyId" json:"topologyId"`
+	Port       int32             `thrift:"port,2,required" db:"port" json:"port"`
+	Hostname   string            `thrift:"hostname,3,required" db:"hostname" json:"hostname"`
 	MetricList *WorkerMetricList `thrift:"metricList,4,required" db:"metricList" json:"metricList"`
 }
 
@@ -26752,19 +27948,13 @@ func NewWorkerMetrics() *WorkerMetrics {
 	return &WorkerMetrics{}
 }
 
-
-
 func (p *WorkerMetrics) GetTopologyId() string {
 	return p.TopologyId
 }
 
-
-
 func (p *WorkerMetrics) GetPort() int32 {
 	return p.Port
 }
-
-
 
 func (p *WorkerMetrics) GetHostname() string {
 	return p.Hostname
@@ -26788,10 +27978,10 @@ func (p *WorkerMetrics) Read(ctx context.Context, iprot thrift.TProtocol) error 
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetTopologyId bool = false;
-	var issetPort bool = false;
-	var issetHostname bool = false;
-	var issetMetricList bool = false;
+	var issetTopologyId bool = false
+	var issetPort bool = false
+	var issetHostname bool = false
+	var issetMetricList bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -26858,16 +28048,16 @@ func (p *WorkerMetrics) Read(ctx context.Context, iprot thrift.TProtocol) error 
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetTopologyId{
+	if !issetTopologyId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TopologyId is not set"))
 	}
-	if !issetPort{
+	if !issetPort {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Port is not set"))
 	}
-	if !issetHostname{
+	if !issetHostname {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Hostname is not set"))
 	}
-	if !issetMetricList{
+	if !issetMetricList {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field MetricList is not set"))
 	}
 	return nil
@@ -26913,10 +28103,18 @@ func (p *WorkerMetrics) Write(ctx context.Context, oprot thrift.TProtocol) error
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -26985,10 +28183,18 @@ func (p *WorkerMetrics) Equals(other *WorkerMetrics) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.TopologyId != other.TopologyId { return false }
-	if p.Port != other.Port { return false }
-	if p.Hostname != other.Hostname { return false }
-	if !p.MetricList.Equals(other.MetricList) { return false }
+	if p.TopologyId != other.TopologyId {
+		return false
+	}
+	if p.Port != other.Port {
+		return false
+	}
+	if p.Hostname != other.Hostname {
+		return false
+	}
+	if !p.MetricList.Equals(other.MetricList) {
+		return false
+	}
 	return true
 }
 
@@ -27004,7 +28210,7 @@ func (p *WorkerMetrics) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerMetrics",
+		Type:  "*wire.WorkerMetrics",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -27017,41 +28223,32 @@ func (p *WorkerMetrics) Validate() error {
 }
 
 // Attributes:
-//  - UserName
-//  - TopologyId
-//  - SecretVersion
-//  - ExpirationTimeMillis
-// 
+//   - UserName
+//   - TopologyId
+//   - SecretVersion
+//   - ExpirationTimeMillis
 type WorkerTokenInfo struct {
-	UserName string `thrift:"userName,1,required" db:"userName" json:"userName"`
-	TopologyId string `thrift:"topologyId,2,required" db:"topologyId" json:"topologyId"`
-	SecretVersion int64 `thrift:"secretVersion,3,required" db:"secretVersion" json:"secretVersion"`
-	ExpirationTimeMillis int64 `thrift:"expirationTimeMillis,4,required" db:"expirationTimeMillis" json:"expirationTimeMillis"`
+	UserName             string `thrift:"userName,1,required" db:"userName" json:"userName"`
+	TopologyId           string `thrift:"topologyId,2,required" db:"topologyId" json:"topologyId"`
+	SecretVersion        int64  `thrift:"secretVersion,3,required" db:"secretVersion" json:"secretVersion"`
+	ExpirationTimeMillis int64  `thrift:"expirationTimeMillis,4,required" db:"expirationTimeMillis" json:"expirationTimeMillis"`
 }
 
 func NewWorkerTokenInfo() *WorkerTokenInfo {
 	return &WorkerTokenInfo{}
 }
 
-
-
 func (p *WorkerTokenInfo) GetUserName() string {
 	return p.UserName
 }
-
-
 
 func (p *WorkerTokenInfo) GetTopologyId() string {
 	return p.TopologyId
 }
 
-
-
 func (p *WorkerTokenInfo) GetSecretVersion() int64 {
 	return p.SecretVersion
 }
-
-
 
 func (p *WorkerTokenInfo) GetExpirationTimeMillis() int64 {
 	return p.ExpirationTimeMillis
@@ -27062,10 +28259,10 @@ func (p *WorkerTokenInfo) Read(ctx context.Context, iprot thrift.TProtocol) erro
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetUserName bool = false;
-	var issetTopologyId bool = false;
-	var issetSecretVersion bool = false;
-	var issetExpirationTimeMillis bool = false;
+	var issetUserName bool = false
+	var issetTopologyId bool = false
+	var issetSecretVersion bool = false
+	var issetExpirationTimeMillis bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -27132,16 +28329,16 @@ func (p *WorkerTokenInfo) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetUserName{
+	if !issetUserName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UserName is not set"))
 	}
-	if !issetTopologyId{
+	if !issetTopologyId {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field TopologyId is not set"))
 	}
-	if !issetSecretVersion{
+	if !issetSecretVersion {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field SecretVersion is not set"))
 	}
-	if !issetExpirationTimeMillis{
+	if !issetExpirationTimeMillis {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExpirationTimeMillis is not set"))
 	}
 	return nil
@@ -27188,10 +28385,18 @@ func (p *WorkerTokenInfo) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -27260,10 +28465,18 @@ func (p *WorkerTokenInfo) Equals(other *WorkerTokenInfo) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.UserName != other.UserName { return false }
-	if p.TopologyId != other.TopologyId { return false }
-	if p.SecretVersion != other.SecretVersion { return false }
-	if p.ExpirationTimeMillis != other.ExpirationTimeMillis { return false }
+	if p.UserName != other.UserName {
+		return false
+	}
+	if p.TopologyId != other.TopologyId {
+		return false
+	}
+	if p.SecretVersion != other.SecretVersion {
+		return false
+	}
+	if p.ExpirationTimeMillis != other.ExpirationTimeMillis {
+		return false
+	}
 	return true
 }
 
@@ -27279,7 +28492,7 @@ func (p *WorkerTokenInfo) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerTokenInfo",
+		Type:  "*wire.WorkerTokenInfo",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -27292,33 +28505,26 @@ func (p *WorkerTokenInfo) Validate() error {
 }
 
 // Attributes:
-//  - ServiceType
-//  - Info
-//  - Signature
-// 
+//   - ServiceType
+//   - Info
+//   - Signature
 type WorkerToken struct {
 	ServiceType WorkerTokenServiceType `thrift:"serviceType,1,required" db:"serviceType" json:"serviceType"`
-	Info []byte `thrift:"info,2,required" db:"info" json:"info"`
-	Signature []byte `thrift:"signature,3,required" db:"signature" json:"signature"`
+	Info        []byte                 `thrift:"info,2,required" db:"info" json:"info"`
+	Signature   []byte                 `thrift:"signature,3,required" db:"signature" json:"signature"`
 }
 
 func NewWorkerToken() *WorkerToken {
 	return &WorkerToken{}
 }
 
-
-
 func (p *WorkerToken) GetServiceType() WorkerTokenServiceType {
 	return p.ServiceType
 }
 
-
-
 func (p *WorkerToken) GetInfo() []byte {
 	return p.Info
 }
-
-
 
 func (p *WorkerToken) GetSignature() []byte {
 	return p.Signature
@@ -27329,9 +28535,9 @@ func (p *WorkerToken) Read(ctx context.Context, iprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetServiceType bool = false;
-	var issetInfo bool = false;
-	var issetSignature bool = false;
+	var issetServiceType bool = false
+	var issetInfo bool = false
+	var issetSignature bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -27387,13 +28593,13 @@ func (p *WorkerToken) Read(ctx context.Context, iprot thrift.TProtocol) error {
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetServiceType{
+	if !issetServiceType {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ServiceType is not set"))
 	}
-	if !issetInfo{
+	if !issetInfo {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Info is not set"))
 	}
-	if !issetSignature{
+	if !issetSignature {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Signature is not set"))
 	}
 	return nil
@@ -27432,9 +28638,15 @@ func (p *WorkerToken) Write(ctx context.Context, oprot thrift.TProtocol) error {
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -27490,9 +28702,15 @@ func (p *WorkerToken) Equals(other *WorkerToken) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if p.ServiceType != other.ServiceType { return false }
-	if bytes.Compare(p.Info, other.Info) != 0 { return false }
-	if bytes.Compare(p.Signature, other.Signature) != 0 { return false }
+	if p.ServiceType != other.ServiceType {
+		return false
+	}
+	if bytes.Compare(p.Info, other.Info) != 0 {
+		return false
+	}
+	if bytes.Compare(p.Signature, other.Signature) != 0 {
+		return false
+	}
 	return true
 }
 
@@ -27508,7 +28726,7 @@ func (p *WorkerToken) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.WorkerToken",
+		Type:  "*wire.WorkerToken",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -27521,33 +28739,26 @@ func (p *WorkerToken) Validate() error {
 }
 
 // Attributes:
-//  - Key
-//  - UserName
-//  - ExpirationTimeMillis
-// 
+//   - Key
+//   - UserName
+//   - ExpirationTimeMillis
 type PrivateWorkerKey struct {
-	Key []byte `thrift:"key,1,required" db:"key" json:"key"`
-	UserName string `thrift:"userName,2,required" db:"userName" json:"userName"`
-	ExpirationTimeMillis int64 `thrift:"expirationTimeMillis,3,required" db:"expirationTimeMillis" json:"expirationTimeMillis"`
+	Key                  []byte `thrift:"key,1,required" db:"key" json:"key"`
+	UserName             string `thrift:"userName,2,required" db:"userName" json:"userName"`
+	ExpirationTimeMillis int64  `thrift:"expirationTimeMillis,3,required" db:"expirationTimeMillis" json:"expirationTimeMillis"`
 }
 
 func NewPrivateWorkerKey() *PrivateWorkerKey {
 	return &PrivateWorkerKey{}
 }
 
-
-
 func (p *PrivateWorkerKey) GetKey() []byte {
 	return p.Key
 }
 
-
-
 func (p *PrivateWorkerKey) GetUserName() string {
 	return p.UserName
 }
-
-
 
 func (p *PrivateWorkerKey) GetExpirationTimeMillis() int64 {
 	return p.ExpirationTimeMillis
@@ -27558,9 +28769,9 @@ func (p *PrivateWorkerKey) Read(ctx context.Context, iprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
 
-	var issetKey bool = false;
-	var issetUserName bool = false;
-	var issetExpirationTimeMillis bool = false;
+	var issetKey bool = false
+	var issetUserName bool = false
+	var issetExpirationTimeMillis bool = false
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -27616,13 +28827,13 @@ func (p *PrivateWorkerKey) Read(ctx context.Context, iprot thrift.TProtocol) err
 	if err := iprot.ReadStructEnd(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
 	}
-	if !issetKey{
+	if !issetKey {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field Key is not set"))
 	}
-	if !issetUserName{
+	if !issetUserName {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field UserName is not set"))
 	}
-	if !issetExpirationTimeMillis{
+	if !issetExpirationTimeMillis {
 		return thrift.NewTProtocolExceptionWithType(thrift.INVALID_DATA, fmt.Errorf("Required field ExpirationTimeMillis is not set"))
 	}
 	return nil
@@ -27660,9 +28871,15 @@ func (p *PrivateWorkerKey) Write(ctx context.Context, oprot thrift.TProtocol) er
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -27718,9 +28935,15 @@ func (p *PrivateWorkerKey) Equals(other *PrivateWorkerKey) bool {
 	} else if p == nil || other == nil {
 		return false
 	}
-	if bytes.Compare(p.Key, other.Key) != 0 { return false }
-	if p.UserName != other.UserName { return false }
-	if p.ExpirationTimeMillis != other.ExpirationTimeMillis { return false }
+	if bytes.Compare(p.Key, other.Key) != 0 {
+		return false
+	}
+	if p.UserName != other.UserName {
+		return false
+	}
+	if p.ExpirationTimeMillis != other.ExpirationTimeMillis {
+		return false
+	}
 	return true
 }
 
@@ -27736,7 +28959,7 @@ func (p *PrivateWorkerKey) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.PrivateWorkerKey",
+		Type:  "*wire.PrivateWorkerKey",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -27754,7 +28977,7 @@ type Nimbus interface {
 	//  - UploadedJarLocation
 	//  - JsonConf
 	//  - Topology
-	// 
+	//
 	SubmitTopology(ctx context.Context, name string, uploadedJarLocation string, jsonConf string, topology *StormTopology) (_err error)
 	// Parameters:
 	//  - Name
@@ -27762,237 +28985,237 @@ type Nimbus interface {
 	//  - JsonConf
 	//  - Topology
 	//  - Options
-	// 
+	//
 	SubmitTopologyWithOpts(ctx context.Context, name string, uploadedJarLocation string, jsonConf string, topology *StormTopology, options *SubmitOptions) (_err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	KillTopology(ctx context.Context, name string) (_err error)
 	// Parameters:
 	//  - Name
 	//  - Options
-	// 
+	//
 	KillTopologyWithOpts(ctx context.Context, name string, options *KillOptions) (_err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	Activate(ctx context.Context, name string) (_err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	Deactivate(ctx context.Context, name string) (_err error)
 	// Parameters:
 	//  - Name
 	//  - Options
-	// 
+	//
 	Rebalance(ctx context.Context, name string, options *RebalanceOptions) (_err error)
 	// Parameters:
 	//  - Name
 	//  - Config
-	// 
+	//
 	SetLogConfig(ctx context.Context, name string, config *LogConfig) (_err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	GetLogConfig(ctx context.Context, name string) (_r *LogConfig, _err error)
 	// Parameters:
 	//  - Name
 	//  - Component
 	//  - Enable
 	//  - SamplingPercentage
-	// 
+	//
 	Debug(ctx context.Context, name string, component string, enable bool, samplingPercentage float64) (_err error)
 	// Parameters:
 	//  - ID
 	//  - ProfileRequest
-	// 
+	//
 	SetWorkerProfiler(ctx context.Context, id string, profileRequest *ProfileRequest) (_err error)
 	// Parameters:
 	//  - ID
 	//  - ComponentID
 	//  - Action
-	// 
+	//
 	GetComponentPendingProfileActions(ctx context.Context, id string, component_id string, action ProfileAction) (_r []*ProfileRequest, _err error)
 	// Parameters:
 	//  - Name
 	//  - Creds
-	// 
+	//
 	UploadNewCredentials(ctx context.Context, name string, creds *Credentials) (_err error)
 	// Parameters:
 	//  - Key
 	//  - Meta
-	// 
+	//
 	BeginCreateBlob(ctx context.Context, key string, meta *SettableBlobMeta) (_r string, _err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	BeginUpdateBlob(ctx context.Context, key string) (_r string, _err error)
 	// Parameters:
 	//  - Session
 	//  - Chunk
-	// 
+	//
 	UploadBlobChunk(ctx context.Context, session string, chunk []byte) (_err error)
 	// Parameters:
 	//  - Session
-	// 
+	//
 	FinishBlobUpload(ctx context.Context, session string) (_err error)
 	// Parameters:
 	//  - Session
-	// 
+	//
 	CancelBlobUpload(ctx context.Context, session string) (_err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	GetBlobMeta(ctx context.Context, key string) (_r *ReadableBlobMeta, _err error)
 	// Parameters:
 	//  - Key
 	//  - Meta
-	// 
+	//
 	SetBlobMeta(ctx context.Context, key string, meta *SettableBlobMeta) (_err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	BeginBlobDownload(ctx context.Context, key string) (_r *BeginDownloadResult_, _err error)
 	// Parameters:
 	//  - Session
-	// 
+	//
 	DownloadBlobChunk(ctx context.Context, session string) (_r []byte, _err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	DeleteBlob(ctx context.Context, key string) (_err error)
 	// Parameters:
 	//  - Session
-	// 
+	//
 	ListBlobs(ctx context.Context, session string) (_r *ListBlobsResult_, _err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	GetBlobReplication(ctx context.Context, key string) (_r int32, _err error)
 	// Parameters:
 	//  - Key
 	//  - Replication
-	// 
+	//
 	UpdateBlobReplication(ctx context.Context, key string, replication int32) (_r int32, _err error)
 	// Parameters:
 	//  - Key
-	// 
+	//
 	CreateStateInZookeeper(ctx context.Context, key string) (_err error)
 	BeginFileUpload(ctx context.Context) (_r string, _err error)
 	// Parameters:
 	//  - Location
 	//  - Chunk
-	// 
+	//
 	UploadChunk(ctx context.Context, location string, chunk []byte) (_err error)
 	// Parameters:
 	//  - Location
-	// 
+	//
 	FinishFileUpload(ctx context.Context, location string) (_err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	DownloadChunk(ctx context.Context, id string) (_r []byte, _err error)
 	GetNimbusConf(ctx context.Context) (_r string, _err error)
 	GetClusterInfo(ctx context.Context) (_r *ClusterSummary, _err error)
 	GetTopologySummaries(ctx context.Context) (_r []*TopologySummary, _err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	GetTopologySummaryByName(ctx context.Context, name string) (_r *TopologySummary, _err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetTopologySummary(ctx context.Context, id string) (_r *TopologySummary, _err error)
 	GetLeader(ctx context.Context) (_r *NimbusSummary, _err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	IsTopologyNameAllowed(ctx context.Context, name string) (_r bool, _err error)
 	// Parameters:
 	//  - Name
-	// 
+	//
 	GetTopologyInfoByName(ctx context.Context, name string) (_r *TopologyInfo, _err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetTopologyInfo(ctx context.Context, id string) (_r *TopologyInfo, _err error)
 	// Parameters:
 	//  - Name
 	//  - Options
-	// 
+	//
 	GetTopologyInfoByNameWithOpts(ctx context.Context, name string, options *GetInfoOptions) (_r *TopologyInfo, _err error)
 	// Parameters:
 	//  - ID
 	//  - Options
-	// 
+	//
 	GetTopologyInfoWithOpts(ctx context.Context, id string, options *GetInfoOptions) (_r *TopologyInfo, _err error)
 	// Parameters:
 	//  - ID
 	//  - Window
 	//  - IsIncludeSys
-	// 
+	//
 	GetTopologyPageInfo(ctx context.Context, id string, window string, is_include_sys bool) (_r *TopologyPageInfo, _err error)
 	// Parameters:
 	//  - ID
 	//  - Host
 	//  - IsIncludeSys
-	// 
+	//
 	GetSupervisorPageInfo(ctx context.Context, id string, host string, is_include_sys bool) (_r *SupervisorPageInfo, _err error)
 	// Parameters:
 	//  - TopologyID
 	//  - ComponentID
 	//  - Window
 	//  - IsIncludeSys
-	// 
+	//
 	GetComponentPageInfo(ctx context.Context, topology_id string, component_id string, window string, is_include_sys bool) (_r *ComponentPageInfo, _err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetTopologyConf(ctx context.Context, id string) (_r string, _err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetTopology(ctx context.Context, id string) (_r *StormTopology, _err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetUserTopology(ctx context.Context, id string) (_r *StormTopology, _err error)
 	// Parameters:
 	//  - User
-	// 
+	//
 	GetTopologyHistory(ctx context.Context, user string) (_r *TopologyHistoryInfo, _err error)
 	// Parameters:
 	//  - Owner
-	// 
+	//
 	GetOwnerResourceSummaries(ctx context.Context, owner string) (_r []*OwnerResourceSummary, _err error)
 	// Parameters:
 	//  - Node
-	// 
+	//
 	GetSupervisorAssignments(ctx context.Context, node string) (_r *SupervisorAssignments, _err error)
 	// Parameters:
 	//  - Heartbeats
-	// 
+	//
 	SendSupervisorWorkerHeartbeats(ctx context.Context, heartbeats *SupervisorWorkerHeartbeats) (_err error)
 	// Parameters:
 	//  - Heartbeat
-	// 
+	//
 	SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error)
 	// Parameters:
 	//  - Metrics
-	// 
+	//
 	ProcessWorkerMetrics(ctx context.Context, metrics *WorkerMetrics) (_err error)
 	// Parameters:
 	//  - BlobKey
-	// 
+	//
 	IsRemoteBlobExists(ctx context.Context, blobKey string) (_r bool, _err error)
 	// Parameters:
 	//  - File
-	// 
+	//
 	BeginFileDownload(ctx context.Context, file string) (_r string, _err error)
 }
 
 type NimbusClient struct {
-	c thrift.TClient
+	c    thrift.TClient
 	meta thrift.ResponseMeta
 }
 
@@ -28027,11 +29250,10 @@ func (p *NimbusClient) SetLastResponseMeta_(meta thrift.ResponseMeta) {
 }
 
 // Parameters:
-//  - Name
-//  - UploadedJarLocation
-//  - JsonConf
-//  - Topology
-// 
+//   - Name
+//   - UploadedJarLocation
+//   - JsonConf
+//   - Topology
 func (p *NimbusClient) SubmitTopology(ctx context.Context, name string, uploadedJarLocation string, jsonConf string, topology *StormTopology) (_err error) {
 	var _args229 NimbusSubmitTopologyArgs
 	_args229.Name = name
@@ -28046,11 +29268,11 @@ func (p *NimbusClient) SubmitTopology(ctx context.Context, name string, uploaded
 		return
 	}
 	switch {
-	case _result231.E!= nil:
+	case _result231.E != nil:
 		return _result231.E
-	case _result231.Ite!= nil:
+	case _result231.Ite != nil:
 		return _result231.Ite
-	case _result231.Aze!= nil:
+	case _result231.Aze != nil:
 		return _result231.Aze
 	}
 
@@ -28058,12 +29280,11 @@ func (p *NimbusClient) SubmitTopology(ctx context.Context, name string, uploaded
 }
 
 // Parameters:
-//  - Name
-//  - UploadedJarLocation
-//  - JsonConf
-//  - Topology
-//  - Options
-// 
+//   - Name
+//   - UploadedJarLocation
+//   - JsonConf
+//   - Topology
+//   - Options
 func (p *NimbusClient) SubmitTopologyWithOpts(ctx context.Context, name string, uploadedJarLocation string, jsonConf string, topology *StormTopology, options *SubmitOptions) (_err error) {
 	var _args232 NimbusSubmitTopologyWithOptsArgs
 	_args232.Name = name
@@ -28079,11 +29300,11 @@ func (p *NimbusClient) SubmitTopologyWithOpts(ctx context.Context, name string, 
 		return
 	}
 	switch {
-	case _result234.E!= nil:
+	case _result234.E != nil:
 		return _result234.E
-	case _result234.Ite!= nil:
+	case _result234.Ite != nil:
 		return _result234.Ite
-	case _result234.Aze!= nil:
+	case _result234.Aze != nil:
 		return _result234.Aze
 	}
 
@@ -28091,8 +29312,7 @@ func (p *NimbusClient) SubmitTopologyWithOpts(ctx context.Context, name string, 
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) KillTopology(ctx context.Context, name string) (_err error) {
 	var _args235 NimbusKillTopologyArgs
 	_args235.Name = name
@@ -28104,9 +29324,9 @@ func (p *NimbusClient) KillTopology(ctx context.Context, name string) (_err erro
 		return
 	}
 	switch {
-	case _result237.E!= nil:
+	case _result237.E != nil:
 		return _result237.E
-	case _result237.Aze!= nil:
+	case _result237.Aze != nil:
 		return _result237.Aze
 	}
 
@@ -28114,9 +29334,8 @@ func (p *NimbusClient) KillTopology(ctx context.Context, name string) (_err erro
 }
 
 // Parameters:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 func (p *NimbusClient) KillTopologyWithOpts(ctx context.Context, name string, options *KillOptions) (_err error) {
 	var _args238 NimbusKillTopologyWithOptsArgs
 	_args238.Name = name
@@ -28129,9 +29348,9 @@ func (p *NimbusClient) KillTopologyWithOpts(ctx context.Context, name string, op
 		return
 	}
 	switch {
-	case _result240.E!= nil:
+	case _result240.E != nil:
 		return _result240.E
-	case _result240.Aze!= nil:
+	case _result240.Aze != nil:
 		return _result240.Aze
 	}
 
@@ -28139,8 +29358,7 @@ func (p *NimbusClient) KillTopologyWithOpts(ctx context.Context, name string, op
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) Activate(ctx context.Context, name string) (_err error) {
 	var _args241 NimbusActivateArgs
 	_args241.Name = name
@@ -28152,9 +29370,9 @@ func (p *NimbusClient) Activate(ctx context.Context, name string) (_err error) {
 		return
 	}
 	switch {
-	case _result243.E!= nil:
+	case _result243.E != nil:
 		return _result243.E
-	case _result243.Aze!= nil:
+	case _result243.Aze != nil:
 		return _result243.Aze
 	}
 
@@ -28162,8 +29380,7 @@ func (p *NimbusClient) Activate(ctx context.Context, name string) (_err error) {
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) Deactivate(ctx context.Context, name string) (_err error) {
 	var _args244 NimbusDeactivateArgs
 	_args244.Name = name
@@ -28175,9 +29392,9 @@ func (p *NimbusClient) Deactivate(ctx context.Context, name string) (_err error)
 		return
 	}
 	switch {
-	case _result246.E!= nil:
+	case _result246.E != nil:
 		return _result246.E
-	case _result246.Aze!= nil:
+	case _result246.Aze != nil:
 		return _result246.Aze
 	}
 
@@ -28185,9 +29402,8 @@ func (p *NimbusClient) Deactivate(ctx context.Context, name string) (_err error)
 }
 
 // Parameters:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 func (p *NimbusClient) Rebalance(ctx context.Context, name string, options *RebalanceOptions) (_err error) {
 	var _args247 NimbusRebalanceArgs
 	_args247.Name = name
@@ -28200,11 +29416,11 @@ func (p *NimbusClient) Rebalance(ctx context.Context, name string, options *Reba
 		return
 	}
 	switch {
-	case _result249.E!= nil:
+	case _result249.E != nil:
 		return _result249.E
-	case _result249.Ite!= nil:
+	case _result249.Ite != nil:
 		return _result249.Ite
-	case _result249.Aze!= nil:
+	case _result249.Aze != nil:
 		return _result249.Aze
 	}
 
@@ -28212,9 +29428,8 @@ func (p *NimbusClient) Rebalance(ctx context.Context, name string, options *Reba
 }
 
 // Parameters:
-//  - Name
-//  - Config
-// 
+//   - Name
+//   - Config
 func (p *NimbusClient) SetLogConfig(ctx context.Context, name string, config *LogConfig) (_err error) {
 	var _args250 NimbusSetLogConfigArgs
 	_args250.Name = name
@@ -28230,8 +29445,7 @@ func (p *NimbusClient) SetLogConfig(ctx context.Context, name string, config *Lo
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) GetLogConfig(ctx context.Context, name string) (_r *LogConfig, _err error) {
 	var _args253 NimbusGetLogConfigArgs
 	_args253.Name = name
@@ -28249,11 +29463,10 @@ func (p *NimbusClient) GetLogConfig(ctx context.Context, name string) (_r *LogCo
 }
 
 // Parameters:
-//  - Name
-//  - Component
-//  - Enable
-//  - SamplingPercentage
-// 
+//   - Name
+//   - Component
+//   - Enable
+//   - SamplingPercentage
 func (p *NimbusClient) Debug(ctx context.Context, name string, component string, enable bool, samplingPercentage float64) (_err error) {
 	var _args257 NimbusDebugArgs
 	_args257.Name = name
@@ -28268,9 +29481,9 @@ func (p *NimbusClient) Debug(ctx context.Context, name string, component string,
 		return
 	}
 	switch {
-	case _result259.E!= nil:
+	case _result259.E != nil:
 		return _result259.E
-	case _result259.Aze!= nil:
+	case _result259.Aze != nil:
 		return _result259.Aze
 	}
 
@@ -28278,9 +29491,8 @@ func (p *NimbusClient) Debug(ctx context.Context, name string, component string,
 }
 
 // Parameters:
-//  - ID
-//  - ProfileRequest
-// 
+//   - ID
+//   - ProfileRequest
 func (p *NimbusClient) SetWorkerProfiler(ctx context.Context, id string, profileRequest *ProfileRequest) (_err error) {
 	var _args260 NimbusSetWorkerProfilerArgs
 	_args260.ID = id
@@ -28296,10 +29508,9 @@ func (p *NimbusClient) SetWorkerProfiler(ctx context.Context, id string, profile
 }
 
 // Parameters:
-//  - ID
-//  - ComponentID
-//  - Action
-// 
+//   - ID
+//   - ComponentID
+//   - Action
 func (p *NimbusClient) GetComponentPendingProfileActions(ctx context.Context, id string, component_id string, action ProfileAction) (_r []*ProfileRequest, _err error) {
 	var _args263 NimbusGetComponentPendingProfileActionsArgs
 	_args263.ID = id
@@ -28316,9 +29527,8 @@ func (p *NimbusClient) GetComponentPendingProfileActions(ctx context.Context, id
 }
 
 // Parameters:
-//  - Name
-//  - Creds
-// 
+//   - Name
+//   - Creds
 func (p *NimbusClient) UploadNewCredentials(ctx context.Context, name string, creds *Credentials) (_err error) {
 	var _args266 NimbusUploadNewCredentialsArgs
 	_args266.Name = name
@@ -28331,11 +29541,11 @@ func (p *NimbusClient) UploadNewCredentials(ctx context.Context, name string, cr
 		return
 	}
 	switch {
-	case _result268.E!= nil:
+	case _result268.E != nil:
 		return _result268.E
-	case _result268.Ite!= nil:
+	case _result268.Ite != nil:
 		return _result268.Ite
-	case _result268.Aze!= nil:
+	case _result268.Aze != nil:
 		return _result268.Aze
 	}
 
@@ -28343,9 +29553,8 @@ func (p *NimbusClient) UploadNewCredentials(ctx context.Context, name string, cr
 }
 
 // Parameters:
-//  - Key
-//  - Meta
-// 
+//   - Key
+//   - Meta
 func (p *NimbusClient) BeginCreateBlob(ctx context.Context, key string, meta *SettableBlobMeta) (_r string, _err error) {
 	var _args269 NimbusBeginCreateBlobArgs
 	_args269.Key = key
@@ -28358,9 +29567,9 @@ func (p *NimbusClient) BeginCreateBlob(ctx context.Context, key string, meta *Se
 		return
 	}
 	switch {
-	case _result271.Aze!= nil:
+	case _result271.Aze != nil:
 		return _r, _result271.Aze
-	case _result271.Kae!= nil:
+	case _result271.Kae != nil:
 		return _r, _result271.Kae
 	}
 
@@ -28368,8 +29577,7 @@ func (p *NimbusClient) BeginCreateBlob(ctx context.Context, key string, meta *Se
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) BeginUpdateBlob(ctx context.Context, key string) (_r string, _err error) {
 	var _args272 NimbusBeginUpdateBlobArgs
 	_args272.Key = key
@@ -28381,9 +29589,9 @@ func (p *NimbusClient) BeginUpdateBlob(ctx context.Context, key string) (_r stri
 		return
 	}
 	switch {
-	case _result274.Aze!= nil:
+	case _result274.Aze != nil:
 		return _r, _result274.Aze
-	case _result274.Knf!= nil:
+	case _result274.Knf != nil:
 		return _r, _result274.Knf
 	}
 
@@ -28391,9 +29599,8 @@ func (p *NimbusClient) BeginUpdateBlob(ctx context.Context, key string) (_r stri
 }
 
 // Parameters:
-//  - Session
-//  - Chunk
-// 
+//   - Session
+//   - Chunk
 func (p *NimbusClient) UploadBlobChunk(ctx context.Context, session string, chunk []byte) (_err error) {
 	var _args275 NimbusUploadBlobChunkArgs
 	_args275.Session = session
@@ -28406,7 +29613,7 @@ func (p *NimbusClient) UploadBlobChunk(ctx context.Context, session string, chun
 		return
 	}
 	switch {
-	case _result277.Aze!= nil:
+	case _result277.Aze != nil:
 		return _result277.Aze
 	}
 
@@ -28414,8 +29621,7 @@ func (p *NimbusClient) UploadBlobChunk(ctx context.Context, session string, chun
 }
 
 // Parameters:
-//  - Session
-// 
+//   - Session
 func (p *NimbusClient) FinishBlobUpload(ctx context.Context, session string) (_err error) {
 	var _args278 NimbusFinishBlobUploadArgs
 	_args278.Session = session
@@ -28427,7 +29633,7 @@ func (p *NimbusClient) FinishBlobUpload(ctx context.Context, session string) (_e
 		return
 	}
 	switch {
-	case _result280.Aze!= nil:
+	case _result280.Aze != nil:
 		return _result280.Aze
 	}
 
@@ -28435,8 +29641,7 @@ func (p *NimbusClient) FinishBlobUpload(ctx context.Context, session string) (_e
 }
 
 // Parameters:
-//  - Session
-// 
+//   - Session
 func (p *NimbusClient) CancelBlobUpload(ctx context.Context, session string) (_err error) {
 	var _args281 NimbusCancelBlobUploadArgs
 	_args281.Session = session
@@ -28448,7 +29653,7 @@ func (p *NimbusClient) CancelBlobUpload(ctx context.Context, session string) (_e
 		return
 	}
 	switch {
-	case _result283.Aze!= nil:
+	case _result283.Aze != nil:
 		return _result283.Aze
 	}
 
@@ -28456,8 +29661,7 @@ func (p *NimbusClient) CancelBlobUpload(ctx context.Context, session string) (_e
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) GetBlobMeta(ctx context.Context, key string) (_r *ReadableBlobMeta, _err error) {
 	var _args284 NimbusGetBlobMetaArgs
 	_args284.Key = key
@@ -28469,9 +29673,9 @@ func (p *NimbusClient) GetBlobMeta(ctx context.Context, key string) (_r *Readabl
 		return
 	}
 	switch {
-	case _result286.Aze!= nil:
+	case _result286.Aze != nil:
 		return _r, _result286.Aze
-	case _result286.Knf!= nil:
+	case _result286.Knf != nil:
 		return _r, _result286.Knf
 	}
 
@@ -28482,9 +29686,8 @@ func (p *NimbusClient) GetBlobMeta(ctx context.Context, key string) (_r *Readabl
 }
 
 // Parameters:
-//  - Key
-//  - Meta
-// 
+//   - Key
+//   - Meta
 func (p *NimbusClient) SetBlobMeta(ctx context.Context, key string, meta *SettableBlobMeta) (_err error) {
 	var _args288 NimbusSetBlobMetaArgs
 	_args288.Key = key
@@ -28497,9 +29700,9 @@ func (p *NimbusClient) SetBlobMeta(ctx context.Context, key string, meta *Settab
 		return
 	}
 	switch {
-	case _result290.Aze!= nil:
+	case _result290.Aze != nil:
 		return _result290.Aze
-	case _result290.Knf!= nil:
+	case _result290.Knf != nil:
 		return _result290.Knf
 	}
 
@@ -28507,8 +29710,7 @@ func (p *NimbusClient) SetBlobMeta(ctx context.Context, key string, meta *Settab
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) BeginBlobDownload(ctx context.Context, key string) (_r *BeginDownloadResult_, _err error) {
 	var _args291 NimbusBeginBlobDownloadArgs
 	_args291.Key = key
@@ -28520,9 +29722,9 @@ func (p *NimbusClient) BeginBlobDownload(ctx context.Context, key string) (_r *B
 		return
 	}
 	switch {
-	case _result293.Aze!= nil:
+	case _result293.Aze != nil:
 		return _r, _result293.Aze
-	case _result293.Knf!= nil:
+	case _result293.Knf != nil:
 		return _r, _result293.Knf
 	}
 
@@ -28533,8 +29735,7 @@ func (p *NimbusClient) BeginBlobDownload(ctx context.Context, key string) (_r *B
 }
 
 // Parameters:
-//  - Session
-// 
+//   - Session
 func (p *NimbusClient) DownloadBlobChunk(ctx context.Context, session string) (_r []byte, _err error) {
 	var _args295 NimbusDownloadBlobChunkArgs
 	_args295.Session = session
@@ -28546,7 +29747,7 @@ func (p *NimbusClient) DownloadBlobChunk(ctx context.Context, session string) (_
 		return
 	}
 	switch {
-	case _result297.Aze!= nil:
+	case _result297.Aze != nil:
 		return _r, _result297.Aze
 	}
 
@@ -28554,8 +29755,7 @@ func (p *NimbusClient) DownloadBlobChunk(ctx context.Context, session string) (_
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) DeleteBlob(ctx context.Context, key string) (_err error) {
 	var _args298 NimbusDeleteBlobArgs
 	_args298.Key = key
@@ -28567,11 +29767,11 @@ func (p *NimbusClient) DeleteBlob(ctx context.Context, key string) (_err error) 
 		return
 	}
 	switch {
-	case _result300.Aze!= nil:
+	case _result300.Aze != nil:
 		return _result300.Aze
-	case _result300.Knf!= nil:
+	case _result300.Knf != nil:
 		return _result300.Knf
-	case _result300.Ise!= nil:
+	case _result300.Ise != nil:
 		return _result300.Ise
 	}
 
@@ -28579,8 +29779,7 @@ func (p *NimbusClient) DeleteBlob(ctx context.Context, key string) (_err error) 
 }
 
 // Parameters:
-//  - Session
-// 
+//   - Session
 func (p *NimbusClient) ListBlobs(ctx context.Context, session string) (_r *ListBlobsResult_, _err error) {
 	var _args301 NimbusListBlobsArgs
 	_args301.Session = session
@@ -28598,8 +29797,7 @@ func (p *NimbusClient) ListBlobs(ctx context.Context, session string) (_r *ListB
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) GetBlobReplication(ctx context.Context, key string) (_r int32, _err error) {
 	var _args305 NimbusGetBlobReplicationArgs
 	_args305.Key = key
@@ -28611,9 +29809,9 @@ func (p *NimbusClient) GetBlobReplication(ctx context.Context, key string) (_r i
 		return
 	}
 	switch {
-	case _result307.Aze!= nil:
+	case _result307.Aze != nil:
 		return _r, _result307.Aze
-	case _result307.Knf!= nil:
+	case _result307.Knf != nil:
 		return _r, _result307.Knf
 	}
 
@@ -28621,9 +29819,8 @@ func (p *NimbusClient) GetBlobReplication(ctx context.Context, key string) (_r i
 }
 
 // Parameters:
-//  - Key
-//  - Replication
-// 
+//   - Key
+//   - Replication
 func (p *NimbusClient) UpdateBlobReplication(ctx context.Context, key string, replication int32) (_r int32, _err error) {
 	var _args308 NimbusUpdateBlobReplicationArgs
 	_args308.Key = key
@@ -28636,9 +29833,9 @@ func (p *NimbusClient) UpdateBlobReplication(ctx context.Context, key string, re
 		return
 	}
 	switch {
-	case _result310.Aze!= nil:
+	case _result310.Aze != nil:
 		return _r, _result310.Aze
-	case _result310.Knf!= nil:
+	case _result310.Knf != nil:
 		return _r, _result310.Knf
 	}
 
@@ -28646,8 +29843,7 @@ func (p *NimbusClient) UpdateBlobReplication(ctx context.Context, key string, re
 }
 
 // Parameters:
-//  - Key
-// 
+//   - Key
 func (p *NimbusClient) CreateStateInZookeeper(ctx context.Context, key string) (_err error) {
 	var _args311 NimbusCreateStateInZookeeperArgs
 	_args311.Key = key
@@ -28671,7 +29867,7 @@ func (p *NimbusClient) BeginFileUpload(ctx context.Context) (_r string, _err err
 		return
 	}
 	switch {
-	case _result316.Aze!= nil:
+	case _result316.Aze != nil:
 		return _r, _result316.Aze
 	}
 
@@ -28679,9 +29875,8 @@ func (p *NimbusClient) BeginFileUpload(ctx context.Context) (_r string, _err err
 }
 
 // Parameters:
-//  - Location
-//  - Chunk
-// 
+//   - Location
+//   - Chunk
 func (p *NimbusClient) UploadChunk(ctx context.Context, location string, chunk []byte) (_err error) {
 	var _args317 NimbusUploadChunkArgs
 	_args317.Location = location
@@ -28694,7 +29889,7 @@ func (p *NimbusClient) UploadChunk(ctx context.Context, location string, chunk [
 		return
 	}
 	switch {
-	case _result319.Aze!= nil:
+	case _result319.Aze != nil:
 		return _result319.Aze
 	}
 
@@ -28702,8 +29897,7 @@ func (p *NimbusClient) UploadChunk(ctx context.Context, location string, chunk [
 }
 
 // Parameters:
-//  - Location
-// 
+//   - Location
 func (p *NimbusClient) FinishFileUpload(ctx context.Context, location string) (_err error) {
 	var _args320 NimbusFinishFileUploadArgs
 	_args320.Location = location
@@ -28715,7 +29909,7 @@ func (p *NimbusClient) FinishFileUpload(ctx context.Context, location string) (_
 		return
 	}
 	switch {
-	case _result322.Aze!= nil:
+	case _result322.Aze != nil:
 		return _result322.Aze
 	}
 
@@ -28723,8 +29917,7 @@ func (p *NimbusClient) FinishFileUpload(ctx context.Context, location string) (_
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) DownloadChunk(ctx context.Context, id string) (_r []byte, _err error) {
 	var _args323 NimbusDownloadChunkArgs
 	_args323.ID = id
@@ -28736,7 +29929,7 @@ func (p *NimbusClient) DownloadChunk(ctx context.Context, id string) (_r []byte,
 		return
 	}
 	switch {
-	case _result325.Aze!= nil:
+	case _result325.Aze != nil:
 		return _r, _result325.Aze
 	}
 
@@ -28753,7 +29946,7 @@ func (p *NimbusClient) GetNimbusConf(ctx context.Context) (_r string, _err error
 		return
 	}
 	switch {
-	case _result328.Aze!= nil:
+	case _result328.Aze != nil:
 		return _r, _result328.Aze
 	}
 
@@ -28770,7 +29963,7 @@ func (p *NimbusClient) GetClusterInfo(ctx context.Context) (_r *ClusterSummary, 
 		return
 	}
 	switch {
-	case _result331.Aze!= nil:
+	case _result331.Aze != nil:
 		return _r, _result331.Aze
 	}
 
@@ -28790,7 +29983,7 @@ func (p *NimbusClient) GetTopologySummaries(ctx context.Context) (_r []*Topology
 		return
 	}
 	switch {
-	case _result335.Aze!= nil:
+	case _result335.Aze != nil:
 		return _r, _result335.Aze
 	}
 
@@ -28798,8 +29991,7 @@ func (p *NimbusClient) GetTopologySummaries(ctx context.Context) (_r []*Topology
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) GetTopologySummaryByName(ctx context.Context, name string) (_r *TopologySummary, _err error) {
 	var _args336 NimbusGetTopologySummaryByNameArgs
 	_args336.Name = name
@@ -28811,9 +30003,9 @@ func (p *NimbusClient) GetTopologySummaryByName(ctx context.Context, name string
 		return
 	}
 	switch {
-	case _result338.E!= nil:
+	case _result338.E != nil:
 		return _r, _result338.E
-	case _result338.Aze!= nil:
+	case _result338.Aze != nil:
 		return _r, _result338.Aze
 	}
 
@@ -28824,8 +30016,7 @@ func (p *NimbusClient) GetTopologySummaryByName(ctx context.Context, name string
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) GetTopologySummary(ctx context.Context, id string) (_r *TopologySummary, _err error) {
 	var _args340 NimbusGetTopologySummaryArgs
 	_args340.ID = id
@@ -28837,9 +30028,9 @@ func (p *NimbusClient) GetTopologySummary(ctx context.Context, id string) (_r *T
 		return
 	}
 	switch {
-	case _result342.E!= nil:
+	case _result342.E != nil:
 		return _r, _result342.E
-	case _result342.Aze!= nil:
+	case _result342.Aze != nil:
 		return _r, _result342.Aze
 	}
 
@@ -28859,7 +30050,7 @@ func (p *NimbusClient) GetLeader(ctx context.Context) (_r *NimbusSummary, _err e
 		return
 	}
 	switch {
-	case _result346.Aze!= nil:
+	case _result346.Aze != nil:
 		return _r, _result346.Aze
 	}
 
@@ -28870,8 +30061,7 @@ func (p *NimbusClient) GetLeader(ctx context.Context) (_r *NimbusSummary, _err e
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) IsTopologyNameAllowed(ctx context.Context, name string) (_r bool, _err error) {
 	var _args348 NimbusIsTopologyNameAllowedArgs
 	_args348.Name = name
@@ -28883,7 +30073,7 @@ func (p *NimbusClient) IsTopologyNameAllowed(ctx context.Context, name string) (
 		return
 	}
 	switch {
-	case _result350.Aze!= nil:
+	case _result350.Aze != nil:
 		return _r, _result350.Aze
 	}
 
@@ -28891,8 +30081,7 @@ func (p *NimbusClient) IsTopologyNameAllowed(ctx context.Context, name string) (
 }
 
 // Parameters:
-//  - Name
-// 
+//   - Name
 func (p *NimbusClient) GetTopologyInfoByName(ctx context.Context, name string) (_r *TopologyInfo, _err error) {
 	var _args351 NimbusGetTopologyInfoByNameArgs
 	_args351.Name = name
@@ -28904,9 +30093,9 @@ func (p *NimbusClient) GetTopologyInfoByName(ctx context.Context, name string) (
 		return
 	}
 	switch {
-	case _result353.E!= nil:
+	case _result353.E != nil:
 		return _r, _result353.E
-	case _result353.Aze!= nil:
+	case _result353.Aze != nil:
 		return _r, _result353.Aze
 	}
 
@@ -28917,8 +30106,7 @@ func (p *NimbusClient) GetTopologyInfoByName(ctx context.Context, name string) (
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) GetTopologyInfo(ctx context.Context, id string) (_r *TopologyInfo, _err error) {
 	var _args355 NimbusGetTopologyInfoArgs
 	_args355.ID = id
@@ -28930,9 +30118,9 @@ func (p *NimbusClient) GetTopologyInfo(ctx context.Context, id string) (_r *Topo
 		return
 	}
 	switch {
-	case _result357.E!= nil:
+	case _result357.E != nil:
 		return _r, _result357.E
-	case _result357.Aze!= nil:
+	case _result357.Aze != nil:
 		return _r, _result357.Aze
 	}
 
@@ -28943,9 +30131,8 @@ func (p *NimbusClient) GetTopologyInfo(ctx context.Context, id string) (_r *Topo
 }
 
 // Parameters:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 func (p *NimbusClient) GetTopologyInfoByNameWithOpts(ctx context.Context, name string, options *GetInfoOptions) (_r *TopologyInfo, _err error) {
 	var _args359 NimbusGetTopologyInfoByNameWithOptsArgs
 	_args359.Name = name
@@ -28958,9 +30145,9 @@ func (p *NimbusClient) GetTopologyInfoByNameWithOpts(ctx context.Context, name s
 		return
 	}
 	switch {
-	case _result361.E!= nil:
+	case _result361.E != nil:
 		return _r, _result361.E
-	case _result361.Aze!= nil:
+	case _result361.Aze != nil:
 		return _r, _result361.Aze
 	}
 
@@ -28971,9 +30158,8 @@ func (p *NimbusClient) GetTopologyInfoByNameWithOpts(ctx context.Context, name s
 }
 
 // Parameters:
-//  - ID
-//  - Options
-// 
+//   - ID
+//   - Options
 func (p *NimbusClient) GetTopologyInfoWithOpts(ctx context.Context, id string, options *GetInfoOptions) (_r *TopologyInfo, _err error) {
 	var _args363 NimbusGetTopologyInfoWithOptsArgs
 	_args363.ID = id
@@ -28986,9 +30172,9 @@ func (p *NimbusClient) GetTopologyInfoWithOpts(ctx context.Context, id string, o
 		return
 	}
 	switch {
-	case _result365.E!= nil:
+	case _result365.E != nil:
 		return _r, _result365.E
-	case _result365.Aze!= nil:
+	case _result365.Aze != nil:
 		return _r, _result365.Aze
 	}
 
@@ -28999,10 +30185,9 @@ func (p *NimbusClient) GetTopologyInfoWithOpts(ctx context.Context, id string, o
 }
 
 // Parameters:
-//  - ID
-//  - Window
-//  - IsIncludeSys
-// 
+//   - ID
+//   - Window
+//   - IsIncludeSys
 func (p *NimbusClient) GetTopologyPageInfo(ctx context.Context, id string, window string, is_include_sys bool) (_r *TopologyPageInfo, _err error) {
 	var _args367 NimbusGetTopologyPageInfoArgs
 	_args367.ID = id
@@ -29016,9 +30201,9 @@ func (p *NimbusClient) GetTopologyPageInfo(ctx context.Context, id string, windo
 		return
 	}
 	switch {
-	case _result369.E!= nil:
+	case _result369.E != nil:
 		return _r, _result369.E
-	case _result369.Aze!= nil:
+	case _result369.Aze != nil:
 		return _r, _result369.Aze
 	}
 
@@ -29029,10 +30214,9 @@ func (p *NimbusClient) GetTopologyPageInfo(ctx context.Context, id string, windo
 }
 
 // Parameters:
-//  - ID
-//  - Host
-//  - IsIncludeSys
-// 
+//   - ID
+//   - Host
+//   - IsIncludeSys
 func (p *NimbusClient) GetSupervisorPageInfo(ctx context.Context, id string, host string, is_include_sys bool) (_r *SupervisorPageInfo, _err error) {
 	var _args371 NimbusGetSupervisorPageInfoArgs
 	_args371.ID = id
@@ -29046,9 +30230,9 @@ func (p *NimbusClient) GetSupervisorPageInfo(ctx context.Context, id string, hos
 		return
 	}
 	switch {
-	case _result373.E!= nil:
+	case _result373.E != nil:
 		return _r, _result373.E
-	case _result373.Aze!= nil:
+	case _result373.Aze != nil:
 		return _r, _result373.Aze
 	}
 
@@ -29059,11 +30243,10 @@ func (p *NimbusClient) GetSupervisorPageInfo(ctx context.Context, id string, hos
 }
 
 // Parameters:
-//  - TopologyID
-//  - ComponentID
-//  - Window
-//  - IsIncludeSys
-// 
+//   - TopologyID
+//   - ComponentID
+//   - Window
+//   - IsIncludeSys
 func (p *NimbusClient) GetComponentPageInfo(ctx context.Context, topology_id string, component_id string, window string, is_include_sys bool) (_r *ComponentPageInfo, _err error) {
 	var _args375 NimbusGetComponentPageInfoArgs
 	_args375.TopologyID = topology_id
@@ -29078,9 +30261,9 @@ func (p *NimbusClient) GetComponentPageInfo(ctx context.Context, topology_id str
 		return
 	}
 	switch {
-	case _result377.E!= nil:
+	case _result377.E != nil:
 		return _r, _result377.E
-	case _result377.Aze!= nil:
+	case _result377.Aze != nil:
 		return _r, _result377.Aze
 	}
 
@@ -29091,8 +30274,7 @@ func (p *NimbusClient) GetComponentPageInfo(ctx context.Context, topology_id str
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) GetTopologyConf(ctx context.Context, id string) (_r string, _err error) {
 	var _args379 NimbusGetTopologyConfArgs
 	_args379.ID = id
@@ -29104,9 +30286,9 @@ func (p *NimbusClient) GetTopologyConf(ctx context.Context, id string) (_r strin
 		return
 	}
 	switch {
-	case _result381.E!= nil:
+	case _result381.E != nil:
 		return _r, _result381.E
-	case _result381.Aze!= nil:
+	case _result381.Aze != nil:
 		return _r, _result381.Aze
 	}
 
@@ -29114,8 +30296,7 @@ func (p *NimbusClient) GetTopologyConf(ctx context.Context, id string) (_r strin
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) GetTopology(ctx context.Context, id string) (_r *StormTopology, _err error) {
 	var _args382 NimbusGetTopologyArgs
 	_args382.ID = id
@@ -29127,9 +30308,9 @@ func (p *NimbusClient) GetTopology(ctx context.Context, id string) (_r *StormTop
 		return
 	}
 	switch {
-	case _result384.E!= nil:
+	case _result384.E != nil:
 		return _r, _result384.E
-	case _result384.Aze!= nil:
+	case _result384.Aze != nil:
 		return _r, _result384.Aze
 	}
 
@@ -29140,8 +30321,7 @@ func (p *NimbusClient) GetTopology(ctx context.Context, id string) (_r *StormTop
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *NimbusClient) GetUserTopology(ctx context.Context, id string) (_r *StormTopology, _err error) {
 	var _args386 NimbusGetUserTopologyArgs
 	_args386.ID = id
@@ -29153,9 +30333,9 @@ func (p *NimbusClient) GetUserTopology(ctx context.Context, id string) (_r *Stor
 		return
 	}
 	switch {
-	case _result388.E!= nil:
+	case _result388.E != nil:
 		return _r, _result388.E
-	case _result388.Aze!= nil:
+	case _result388.Aze != nil:
 		return _r, _result388.Aze
 	}
 
@@ -29166,8 +30346,7 @@ func (p *NimbusClient) GetUserTopology(ctx context.Context, id string) (_r *Stor
 }
 
 // Parameters:
-//  - User
-// 
+//   - User
 func (p *NimbusClient) GetTopologyHistory(ctx context.Context, user string) (_r *TopologyHistoryInfo, _err error) {
 	var _args390 NimbusGetTopologyHistoryArgs
 	_args390.User = user
@@ -29179,7 +30358,7 @@ func (p *NimbusClient) GetTopologyHistory(ctx context.Context, user string) (_r 
 		return
 	}
 	switch {
-	case _result392.Aze!= nil:
+	case _result392.Aze != nil:
 		return _r, _result392.Aze
 	}
 
@@ -29190,8 +30369,7 @@ func (p *NimbusClient) GetTopologyHistory(ctx context.Context, user string) (_r 
 }
 
 // Parameters:
-//  - Owner
-// 
+//   - Owner
 func (p *NimbusClient) GetOwnerResourceSummaries(ctx context.Context, owner string) (_r []*OwnerResourceSummary, _err error) {
 	var _args394 NimbusGetOwnerResourceSummariesArgs
 	_args394.Owner = owner
@@ -29203,7 +30381,7 @@ func (p *NimbusClient) GetOwnerResourceSummaries(ctx context.Context, owner stri
 		return
 	}
 	switch {
-	case _result396.Aze!= nil:
+	case _result396.Aze != nil:
 		return _r, _result396.Aze
 	}
 
@@ -29211,8 +30389,7 @@ func (p *NimbusClient) GetOwnerResourceSummaries(ctx context.Context, owner stri
 }
 
 // Parameters:
-//  - Node
-// 
+//   - Node
 func (p *NimbusClient) GetSupervisorAssignments(ctx context.Context, node string) (_r *SupervisorAssignments, _err error) {
 	var _args397 NimbusGetSupervisorAssignmentsArgs
 	_args397.Node = node
@@ -29224,7 +30401,7 @@ func (p *NimbusClient) GetSupervisorAssignments(ctx context.Context, node string
 		return
 	}
 	switch {
-	case _result399.Aze!= nil:
+	case _result399.Aze != nil:
 		return _r, _result399.Aze
 	}
 
@@ -29235,8 +30412,7 @@ func (p *NimbusClient) GetSupervisorAssignments(ctx context.Context, node string
 }
 
 // Parameters:
-//  - Heartbeats
-// 
+//   - Heartbeats
 func (p *NimbusClient) SendSupervisorWorkerHeartbeats(ctx context.Context, heartbeats *SupervisorWorkerHeartbeats) (_err error) {
 	var _args401 NimbusSendSupervisorWorkerHeartbeatsArgs
 	_args401.Heartbeats = heartbeats
@@ -29248,7 +30424,7 @@ func (p *NimbusClient) SendSupervisorWorkerHeartbeats(ctx context.Context, heart
 		return
 	}
 	switch {
-	case _result403.Aze!= nil:
+	case _result403.Aze != nil:
 		return _result403.Aze
 	}
 
@@ -29256,8 +30432,7 @@ func (p *NimbusClient) SendSupervisorWorkerHeartbeats(ctx context.Context, heart
 }
 
 // Parameters:
-//  - Heartbeat
-// 
+//   - Heartbeat
 func (p *NimbusClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error) {
 	var _args404 NimbusSendSupervisorWorkerHeartbeatArgs
 	_args404.Heartbeat = heartbeat
@@ -29269,9 +30444,9 @@ func (p *NimbusClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartb
 		return
 	}
 	switch {
-	case _result406.Aze!= nil:
+	case _result406.Aze != nil:
 		return _result406.Aze
-	case _result406.E!= nil:
+	case _result406.E != nil:
 		return _result406.E
 	}
 
@@ -29279,8 +30454,7 @@ func (p *NimbusClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartb
 }
 
 // Parameters:
-//  - Metrics
-// 
+//   - Metrics
 func (p *NimbusClient) ProcessWorkerMetrics(ctx context.Context, metrics *WorkerMetrics) (_err error) {
 	var _args407 NimbusProcessWorkerMetricsArgs
 	_args407.Metrics = metrics
@@ -29295,8 +30469,7 @@ func (p *NimbusClient) ProcessWorkerMetrics(ctx context.Context, metrics *Worker
 }
 
 // Parameters:
-//  - BlobKey
-// 
+//   - BlobKey
 func (p *NimbusClient) IsRemoteBlobExists(ctx context.Context, blobKey string) (_r bool, _err error) {
 	var _args410 NimbusIsRemoteBlobExistsArgs
 	_args410.BlobKey = blobKey
@@ -29308,7 +30481,7 @@ func (p *NimbusClient) IsRemoteBlobExists(ctx context.Context, blobKey string) (
 		return
 	}
 	switch {
-	case _result412.Aze!= nil:
+	case _result412.Aze != nil:
 		return _r, _result412.Aze
 	}
 
@@ -29316,8 +30489,7 @@ func (p *NimbusClient) IsRemoteBlobExists(ctx context.Context, blobKey string) (
 }
 
 // Parameters:
-//  - File
-// 
+//   - File
 func (p *NimbusClient) BeginFileDownload(ctx context.Context, file string) (_r string, _err error) {
 	var _args413 NimbusBeginFileDownloadArgs
 	_args413.File = file
@@ -29329,7 +30501,7 @@ func (p *NimbusClient) BeginFileDownload(ctx context.Context, file string) (_r s
 		return
 	}
 	switch {
-	case _result415.Aze!= nil:
+	case _result415.Aze != nil:
 		return _r, _result415.Aze
 	}
 
@@ -29338,7 +30510,7 @@ func (p *NimbusClient) BeginFileDownload(ctx context.Context, file string) (_r s
 
 type NimbusProcessor struct {
 	processorMap map[string]thrift.TProcessorFunction
-	handler Nimbus
+	handler      Nimbus
 }
 
 func (p *NimbusProcessor) AddToProcessorMap(key string, processor thrift.TProcessorFunction) {
@@ -29356,75 +30528,77 @@ func (p *NimbusProcessor) ProcessorMap() map[string]thrift.TProcessorFunction {
 
 func NewNimbusProcessor(handler Nimbus) *NimbusProcessor {
 
-	self416 := &NimbusProcessor{handler:handler, processorMap:make(map[string]thrift.TProcessorFunction)}
-	self416.processorMap["submitTopology"] = &nimbusProcessorSubmitTopology{handler:handler}
-	self416.processorMap["submitTopologyWithOpts"] = &nimbusProcessorSubmitTopologyWithOpts{handler:handler}
-	self416.processorMap["killTopology"] = &nimbusProcessorKillTopology{handler:handler}
-	self416.processorMap["killTopologyWithOpts"] = &nimbusProcessorKillTopologyWithOpts{handler:handler}
-	self416.processorMap["activate"] = &nimbusProcessorActivate{handler:handler}
-	self416.processorMap["deactivate"] = &nimbusProcessorDeactivate{handler:handler}
-	self416.processorMap["rebalance"] = &nimbusProcessorRebalance{handler:handler}
-	self416.processorMap["setLogConfig"] = &nimbusProcessorSetLogConfig{handler:handler}
-	self416.processorMap["getLogConfig"] = &nimbusProcessorGetLogConfig{handler:handler}
-	self416.processorMap["debug"] = &nimbusProcessorDebug{handler:handler}
-	self416.processorMap["setWorkerProfiler"] = &nimbusProcessorSetWorkerProfiler{handler:handler}
-	self416.processorMap["getComponentPendingProfileActions"] = &nimbusProcessorGetComponentPendingProfileActions{handler:handler}
-	self416.processorMap["uploadNewCredentials"] = &nimbusProcessorUploadNewCredentials{handler:handler}
-	self416.processorMap["beginCreateBlob"] = &nimbusProcessorBeginCreateBlob{handler:handler}
-	self416.processorMap["beginUpdateBlob"] = &nimbusProcessorBeginUpdateBlob{handler:handler}
-	self416.processorMap["uploadBlobChunk"] = &nimbusProcessorUploadBlobChunk{handler:handler}
-	self416.processorMap["finishBlobUpload"] = &nimbusProcessorFinishBlobUpload{handler:handler}
-	self416.processorMap["cancelBlobUpload"] = &nimbusProcessorCancelBlobUpload{handler:handler}
-	self416.processorMap["getBlobMeta"] = &nimbusProcessorGetBlobMeta{handler:handler}
-	self416.processorMap["setBlobMeta"] = &nimbusProcessorSetBlobMeta{handler:handler}
-	self416.processorMap["beginBlobDownload"] = &nimbusProcessorBeginBlobDownload{handler:handler}
-	self416.processorMap["downloadBlobChunk"] = &nimbusProcessorDownloadBlobChunk{handler:handler}
-	self416.processorMap["deleteBlob"] = &nimbusProcessorDeleteBlob{handler:handler}
-	self416.processorMap["listBlobs"] = &nimbusProcessorListBlobs{handler:handler}
-	self416.processorMap["getBlobReplication"] = &nimbusProcessorGetBlobReplication{handler:handler}
-	self416.processorMap["updateBlobReplication"] = &nimbusProcessorUpdateBlobReplication{handler:handler}
-	self416.processorMap["createStateInZookeeper"] = &nimbusProcessorCreateStateInZookeeper{handler:handler}
-	self416.processorMap["beginFileUpload"] = &nimbusProcessorBeginFileUpload{handler:handler}
-	self416.processorMap["uploadChunk"] = &nimbusProcessorUploadChunk{handler:handler}
-	self416.processorMap["finishFileUpload"] = &nimbusProcessorFinishFileUpload{handler:handler}
-	self416.processorMap["downloadChunk"] = &nimbusProcessorDownloadChunk{handler:handler}
-	self416.processorMap["getNimbusConf"] = &nimbusProcessorGetNimbusConf{handler:handler}
-	self416.processorMap["getClusterInfo"] = &nimbusProcessorGetClusterInfo{handler:handler}
-	self416.processorMap["getTopologySummaries"] = &nimbusProcessorGetTopologySummaries{handler:handler}
-	self416.processorMap["getTopologySummaryByName"] = &nimbusProcessorGetTopologySummaryByName{handler:handler}
-	self416.processorMap["getTopologySummary"] = &nimbusProcessorGetTopologySummary{handler:handler}
-	self416.processorMap["getLeader"] = &nimbusProcessorGetLeader{handler:handler}
-	self416.processorMap["isTopologyNameAllowed"] = &nimbusProcessorIsTopologyNameAllowed{handler:handler}
-	self416.processorMap["getTopologyInfoByName"] = &nimbusProcessorGetTopologyInfoByName{handler:handler}
-	self416.processorMap["getTopologyInfo"] = &nimbusProcessorGetTopologyInfo{handler:handler}
-	self416.processorMap["getTopologyInfoByNameWithOpts"] = &nimbusProcessorGetTopologyInfoByNameWithOpts{handler:handler}
-	self416.processorMap["getTopologyInfoWithOpts"] = &nimbusProcessorGetTopologyInfoWithOpts{handler:handler}
-	self416.processorMap["getTopologyPageInfo"] = &nimbusProcessorGetTopologyPageInfo{handler:handler}
-	self416.processorMap["getSupervisorPageInfo"] = &nimbusProcessorGetSupervisorPageInfo{handler:handler}
-	self416.processorMap["getComponentPageInfo"] = &nimbusProcessorGetComponentPageInfo{handler:handler}
-	self416.processorMap["getTopologyConf"] = &nimbusProcessorGetTopologyConf{handler:handler}
-	self416.processorMap["getTopology"] = &nimbusProcessorGetTopology{handler:handler}
-	self416.processorMap["getUserTopology"] = &nimbusProcessorGetUserTopology{handler:handler}
-	self416.processorMap["getTopologyHistory"] = &nimbusProcessorGetTopologyHistory{handler:handler}
-	self416.processorMap["getOwnerResourceSummaries"] = &nimbusProcessorGetOwnerResourceSummaries{handler:handler}
-	self416.processorMap["getSupervisorAssignments"] = &nimbusProcessorGetSupervisorAssignments{handler:handler}
-	self416.processorMap["sendSupervisorWorkerHeartbeats"] = &nimbusProcessorSendSupervisorWorkerHeartbeats{handler:handler}
-	self416.processorMap["sendSupervisorWorkerHeartbeat"] = &nimbusProcessorSendSupervisorWorkerHeartbeat{handler:handler}
-	self416.processorMap["processWorkerMetrics"] = &nimbusProcessorProcessWorkerMetrics{handler:handler}
-	self416.processorMap["isRemoteBlobExists"] = &nimbusProcessorIsRemoteBlobExists{handler:handler}
-	self416.processorMap["beginFileDownload"] = &nimbusProcessorBeginFileDownload{handler:handler}
+	self416 := &NimbusProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
+	self416.processorMap["submitTopology"] = &nimbusProcessorSubmitTopology{handler: handler}
+	self416.processorMap["submitTopologyWithOpts"] = &nimbusProcessorSubmitTopologyWithOpts{handler: handler}
+	self416.processorMap["killTopology"] = &nimbusProcessorKillTopology{handler: handler}
+	self416.processorMap["killTopologyWithOpts"] = &nimbusProcessorKillTopologyWithOpts{handler: handler}
+	self416.processorMap["activate"] = &nimbusProcessorActivate{handler: handler}
+	self416.processorMap["deactivate"] = &nimbusProcessorDeactivate{handler: handler}
+	self416.processorMap["rebalance"] = &nimbusProcessorRebalance{handler: handler}
+	self416.processorMap["setLogConfig"] = &nimbusProcessorSetLogConfig{handler: handler}
+	self416.processorMap["getLogConfig"] = &nimbusProcessorGetLogConfig{handler: handler}
+	self416.processorMap["debug"] = &nimbusProcessorDebug{handler: handler}
+	self416.processorMap["setWorkerProfiler"] = &nimbusProcessorSetWorkerProfiler{handler: handler}
+	self416.processorMap["getComponentPendingProfileActions"] = &nimbusProcessorGetComponentPendingProfileActions{handler: handler}
+	self416.processorMap["uploadNewCredentials"] = &nimbusProcessorUploadNewCredentials{handler: handler}
+	self416.processorMap["beginCreateBlob"] = &nimbusProcessorBeginCreateBlob{handler: handler}
+	self416.processorMap["beginUpdateBlob"] = &nimbusProcessorBeginUpdateBlob{handler: handler}
+	self416.processorMap["uploadBlobChunk"] = &nimbusProcessorUploadBlobChunk{handler: handler}
+	self416.processorMap["finishBlobUpload"] = &nimbusProcessorFinishBlobUpload{handler: handler}
+	self416.processorMap["cancelBlobUpload"] = &nimbusProcessorCancelBlobUpload{handler: handler}
+	self416.processorMap["getBlobMeta"] = &nimbusProcessorGetBlobMeta{handler: handler}
+	self416.processorMap["setBlobMeta"] = &nimbusProcessorSetBlobMeta{handler: handler}
+	self416.processorMap["beginBlobDownload"] = &nimbusProcessorBeginBlobDownload{handler: handler}
+	self416.processorMap["downloadBlobChunk"] = &nimbusProcessorDownloadBlobChunk{handler: handler}
+	self416.processorMap["deleteBlob"] = &nimbusProcessorDeleteBlob{handler: handler}
+	self416.processorMap["listBlobs"] = &nimbusProcessorListBlobs{handler: handler}
+	self416.processorMap["getBlobReplication"] = &nimbusProcessorGetBlobReplication{handler: handler}
+	self416.processorMap["updateBlobReplication"] = &nimbusProcessorUpdateBlobReplication{handler: handler}
+	self416.processorMap["createStateInZookeeper"] = &nimbusProcessorCreateStateInZookeeper{handler: handler}
+	self416.processorMap["beginFileUpload"] = &nimbusProcessorBeginFileUpload{handler: handler}
+	self416.processorMap["uploadChunk"] = &nimbusProcessorUploadChunk{handler: handler}
+	self416.processorMap["finishFileUpload"] = &nimbusProcessorFinishFileUpload{handler: handler}
+	self416.processorMap["downloadChunk"] = &nimbusProcessorDownloadChunk{handler: handler}
+	self416.processorMap["getNimbusConf"] = &nimbusProcessorGetNimbusConf{handler: handler}
+	self416.processorMap["getClusterInfo"] = &nimbusProcessorGetClusterInfo{handler: handler}
+	self416.processorMap["getTopologySummaries"] = &nimbusProcessorGetTopologySummaries{handler: handler}
+	self416.processorMap["getTopologySummaryByName"] = &nimbusProcessorGetTopologySummaryByName{handler: handler}
+	self416.processorMap["getTopologySummary"] = &nimbusProcessorGetTopologySummary{handler: handler}
+	self416.processorMap["getLeader"] = &nimbusProcessorGetLeader{handler: handler}
+	self416.processorMap["isTopologyNameAllowed"] = &nimbusProcessorIsTopologyNameAllowed{handler: handler}
+	self416.processorMap["getTopologyInfoByName"] = &nimbusProcessorGetTopologyInfoByName{handler: handler}
+	self416.processorMap["getTopologyInfo"] = &nimbusProcessorGetTopologyInfo{handler: handler}
+	self416.processorMap["getTopologyInfoByNameWithOpts"] = &nimbusProcessorGetTopologyInfoByNameWithOpts{handler: handler}
+	self416.processorMap["getTopologyInfoWithOpts"] = &nimbusProcessorGetTopologyInfoWithOpts{handler: handler}
+	self416.processorMap["getTopologyPageInfo"] = &nimbusProcessorGetTopologyPageInfo{handler: handler}
+	self416.processorMap["getSupervisorPageInfo"] = &nimbusProcessorGetSupervisorPageInfo{handler: handler}
+	self416.processorMap["getComponentPageInfo"] = &nimbusProcessorGetComponentPageInfo{handler: handler}
+	self416.processorMap["getTopologyConf"] = &nimbusProcessorGetTopologyConf{handler: handler}
+	self416.processorMap["getTopology"] = &nimbusProcessorGetTopology{handler: handler}
+	self416.processorMap["getUserTopology"] = &nimbusProcessorGetUserTopology{handler: handler}
+	self416.processorMap["getTopologyHistory"] = &nimbusProcessorGetTopologyHistory{handler: handler}
+	self416.processorMap["getOwnerResourceSummaries"] = &nimbusProcessorGetOwnerResourceSummaries{handler: handler}
+	self416.processorMap["getSupervisorAssignments"] = &nimbusProcessorGetSupervisorAssignments{handler: handler}
+	self416.processorMap["sendSupervisorWorkerHeartbeats"] = &nimbusProcessorSendSupervisorWorkerHeartbeats{handler: handler}
+	self416.processorMap["sendSupervisorWorkerHeartbeat"] = &nimbusProcessorSendSupervisorWorkerHeartbeat{handler: handler}
+	self416.processorMap["processWorkerMetrics"] = &nimbusProcessorProcessWorkerMetrics{handler: handler}
+	self416.processorMap["isRemoteBlobExists"] = &nimbusProcessorIsRemoteBlobExists{handler: handler}
+	self416.processorMap["beginFileDownload"] = &nimbusProcessorBeginFileDownload{handler: handler}
 	return self416
 }
 
 func (p *NimbusProcessor) Process(ctx context.Context, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
 	name, _, seqId, err2 := iprot.ReadMessageBegin(ctx)
-	if err2 != nil { return false, thrift.WrapTException(err2) }
+	if err2 != nil {
+		return false, thrift.WrapTException(err2)
+	}
 	if processor, ok := p.GetProcessorFunction(name); ok {
 		return processor.Process(ctx, seqId, iprot, oprot)
 	}
 	iprot.Skip(ctx, thrift.STRUCT)
 	iprot.ReadMessageEnd(ctx)
-	x417 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function " + name)
+	x417 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
 	oprot.WriteMessageBegin(ctx, name, thrift.EXCEPTION, seqId)
 	x417.Write(ctx, oprot)
 	oprot.WriteMessageEnd(ctx)
@@ -29502,7 +30676,7 @@ func (p *nimbusProcessorSubmitTopology) Process(ctx context.Context, seqId int32
 					}
 				}
 			}
-			_exc419 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing submitTopology: " + err2.Error())
+			_exc419 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing submitTopology: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "submitTopology", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err418 = thrift.WrapTException(err2)
 			}
@@ -29616,7 +30790,7 @@ func (p *nimbusProcessorSubmitTopologyWithOpts) Process(ctx context.Context, seq
 					}
 				}
 			}
-			_exc421 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing submitTopologyWithOpts: " + err2.Error())
+			_exc421 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing submitTopologyWithOpts: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "submitTopologyWithOpts", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err420 = thrift.WrapTException(err2)
 			}
@@ -29728,7 +30902,7 @@ func (p *nimbusProcessorKillTopology) Process(ctx context.Context, seqId int32, 
 					}
 				}
 			}
-			_exc423 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing killTopology: " + err2.Error())
+			_exc423 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing killTopology: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "killTopology", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err422 = thrift.WrapTException(err2)
 			}
@@ -29840,7 +31014,7 @@ func (p *nimbusProcessorKillTopologyWithOpts) Process(ctx context.Context, seqId
 					}
 				}
 			}
-			_exc425 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing killTopologyWithOpts: " + err2.Error())
+			_exc425 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing killTopologyWithOpts: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "killTopologyWithOpts", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err424 = thrift.WrapTException(err2)
 			}
@@ -29952,7 +31126,7 @@ func (p *nimbusProcessorActivate) Process(ctx context.Context, seqId int32, ipro
 					}
 				}
 			}
-			_exc427 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing activate: " + err2.Error())
+			_exc427 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing activate: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "activate", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err426 = thrift.WrapTException(err2)
 			}
@@ -30064,7 +31238,7 @@ func (p *nimbusProcessorDeactivate) Process(ctx context.Context, seqId int32, ip
 					}
 				}
 			}
-			_exc429 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing deactivate: " + err2.Error())
+			_exc429 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing deactivate: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "deactivate", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err428 = thrift.WrapTException(err2)
 			}
@@ -30178,7 +31352,7 @@ func (p *nimbusProcessorRebalance) Process(ctx context.Context, seqId int32, ipr
 					}
 				}
 			}
-			_exc431 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing rebalance: " + err2.Error())
+			_exc431 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing rebalance: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "rebalance", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err430 = thrift.WrapTException(err2)
 			}
@@ -30284,7 +31458,7 @@ func (p *nimbusProcessorSetLogConfig) Process(ctx context.Context, seqId int32, 
 				}
 			}
 		}
-		_exc433 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setLogConfig: " + err2.Error())
+		_exc433 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setLogConfig: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "setLogConfig", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err432 = thrift.WrapTException(err2)
 		}
@@ -30389,7 +31563,7 @@ func (p *nimbusProcessorGetLogConfig) Process(ctx context.Context, seqId int32, 
 				}
 			}
 		}
-		_exc435 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLogConfig: " + err2.Error())
+		_exc435 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLogConfig: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "getLogConfig", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err434 = thrift.WrapTException(err2)
 		}
@@ -30502,7 +31676,7 @@ func (p *nimbusProcessorDebug) Process(ctx context.Context, seqId int32, iprot, 
 					}
 				}
 			}
-			_exc437 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing debug: " + err2.Error())
+			_exc437 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing debug: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "debug", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err436 = thrift.WrapTException(err2)
 			}
@@ -30608,7 +31782,7 @@ func (p *nimbusProcessorSetWorkerProfiler) Process(ctx context.Context, seqId in
 				}
 			}
 		}
-		_exc439 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setWorkerProfiler: " + err2.Error())
+		_exc439 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setWorkerProfiler: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "setWorkerProfiler", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err438 = thrift.WrapTException(err2)
 		}
@@ -30713,7 +31887,7 @@ func (p *nimbusProcessorGetComponentPendingProfileActions) Process(ctx context.C
 				}
 			}
 		}
-		_exc441 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getComponentPendingProfileActions: " + err2.Error())
+		_exc441 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getComponentPendingProfileActions: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "getComponentPendingProfileActions", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err440 = thrift.WrapTException(err2)
 		}
@@ -30828,7 +32002,7 @@ func (p *nimbusProcessorUploadNewCredentials) Process(ctx context.Context, seqId
 					}
 				}
 			}
-			_exc443 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadNewCredentials: " + err2.Error())
+			_exc443 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadNewCredentials: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "uploadNewCredentials", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err442 = thrift.WrapTException(err2)
 			}
@@ -30940,7 +32114,7 @@ func (p *nimbusProcessorBeginCreateBlob) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc445 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginCreateBlob: " + err2.Error())
+			_exc445 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginCreateBlob: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "beginCreateBlob", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err444 = thrift.WrapTException(err2)
 			}
@@ -31054,7 +32228,7 @@ func (p *nimbusProcessorBeginUpdateBlob) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc447 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginUpdateBlob: " + err2.Error())
+			_exc447 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginUpdateBlob: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "beginUpdateBlob", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err446 = thrift.WrapTException(err2)
 			}
@@ -31166,7 +32340,7 @@ func (p *nimbusProcessorUploadBlobChunk) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc449 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadBlobChunk: " + err2.Error())
+			_exc449 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadBlobChunk: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "uploadBlobChunk", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err448 = thrift.WrapTException(err2)
 			}
@@ -31276,7 +32450,7 @@ func (p *nimbusProcessorFinishBlobUpload) Process(ctx context.Context, seqId int
 					}
 				}
 			}
-			_exc451 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing finishBlobUpload: " + err2.Error())
+			_exc451 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing finishBlobUpload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "finishBlobUpload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err450 = thrift.WrapTException(err2)
 			}
@@ -31386,7 +32560,7 @@ func (p *nimbusProcessorCancelBlobUpload) Process(ctx context.Context, seqId int
 					}
 				}
 			}
-			_exc453 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing cancelBlobUpload: " + err2.Error())
+			_exc453 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing cancelBlobUpload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "cancelBlobUpload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err452 = thrift.WrapTException(err2)
 			}
@@ -31498,7 +32672,7 @@ func (p *nimbusProcessorGetBlobMeta) Process(ctx context.Context, seqId int32, i
 					}
 				}
 			}
-			_exc455 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getBlobMeta: " + err2.Error())
+			_exc455 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getBlobMeta: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getBlobMeta", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err454 = thrift.WrapTException(err2)
 			}
@@ -31612,7 +32786,7 @@ func (p *nimbusProcessorSetBlobMeta) Process(ctx context.Context, seqId int32, i
 					}
 				}
 			}
-			_exc457 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setBlobMeta: " + err2.Error())
+			_exc457 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing setBlobMeta: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "setBlobMeta", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err456 = thrift.WrapTException(err2)
 			}
@@ -31724,7 +32898,7 @@ func (p *nimbusProcessorBeginBlobDownload) Process(ctx context.Context, seqId in
 					}
 				}
 			}
-			_exc459 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginBlobDownload: " + err2.Error())
+			_exc459 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginBlobDownload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "beginBlobDownload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err458 = thrift.WrapTException(err2)
 			}
@@ -31836,7 +33010,7 @@ func (p *nimbusProcessorDownloadBlobChunk) Process(ctx context.Context, seqId in
 					}
 				}
 			}
-			_exc461 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing downloadBlobChunk: " + err2.Error())
+			_exc461 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing downloadBlobChunk: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "downloadBlobChunk", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err460 = thrift.WrapTException(err2)
 			}
@@ -31952,7 +33126,7 @@ func (p *nimbusProcessorDeleteBlob) Process(ctx context.Context, seqId int32, ip
 					}
 				}
 			}
-			_exc463 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing deleteBlob: " + err2.Error())
+			_exc463 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing deleteBlob: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "deleteBlob", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err462 = thrift.WrapTException(err2)
 			}
@@ -32058,7 +33232,7 @@ func (p *nimbusProcessorListBlobs) Process(ctx context.Context, seqId int32, ipr
 				}
 			}
 		}
-		_exc465 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing listBlobs: " + err2.Error())
+		_exc465 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing listBlobs: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "listBlobs", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err464 = thrift.WrapTException(err2)
 		}
@@ -32171,7 +33345,7 @@ func (p *nimbusProcessorGetBlobReplication) Process(ctx context.Context, seqId i
 					}
 				}
 			}
-			_exc467 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getBlobReplication: " + err2.Error())
+			_exc467 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getBlobReplication: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getBlobReplication", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err466 = thrift.WrapTException(err2)
 			}
@@ -32285,7 +33459,7 @@ func (p *nimbusProcessorUpdateBlobReplication) Process(ctx context.Context, seqI
 					}
 				}
 			}
-			_exc469 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing updateBlobReplication: " + err2.Error())
+			_exc469 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing updateBlobReplication: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "updateBlobReplication", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err468 = thrift.WrapTException(err2)
 			}
@@ -32393,7 +33567,7 @@ func (p *nimbusProcessorCreateStateInZookeeper) Process(ctx context.Context, seq
 				}
 			}
 		}
-		_exc471 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing createStateInZookeeper: " + err2.Error())
+		_exc471 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing createStateInZookeeper: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "createStateInZookeeper", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err470 = thrift.WrapTException(err2)
 		}
@@ -32502,7 +33676,7 @@ func (p *nimbusProcessorBeginFileUpload) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc473 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginFileUpload: " + err2.Error())
+			_exc473 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginFileUpload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "beginFileUpload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err472 = thrift.WrapTException(err2)
 			}
@@ -32614,7 +33788,7 @@ func (p *nimbusProcessorUploadChunk) Process(ctx context.Context, seqId int32, i
 					}
 				}
 			}
-			_exc475 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadChunk: " + err2.Error())
+			_exc475 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing uploadChunk: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "uploadChunk", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err474 = thrift.WrapTException(err2)
 			}
@@ -32724,7 +33898,7 @@ func (p *nimbusProcessorFinishFileUpload) Process(ctx context.Context, seqId int
 					}
 				}
 			}
-			_exc477 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing finishFileUpload: " + err2.Error())
+			_exc477 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing finishFileUpload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "finishFileUpload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err476 = thrift.WrapTException(err2)
 			}
@@ -32834,7 +34008,7 @@ func (p *nimbusProcessorDownloadChunk) Process(ctx context.Context, seqId int32,
 					}
 				}
 			}
-			_exc479 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing downloadChunk: " + err2.Error())
+			_exc479 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing downloadChunk: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "downloadChunk", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err478 = thrift.WrapTException(err2)
 			}
@@ -32946,7 +34120,7 @@ func (p *nimbusProcessorGetNimbusConf) Process(ctx context.Context, seqId int32,
 					}
 				}
 			}
-			_exc481 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getNimbusConf: " + err2.Error())
+			_exc481 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getNimbusConf: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getNimbusConf", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err480 = thrift.WrapTException(err2)
 			}
@@ -33058,7 +34232,7 @@ func (p *nimbusProcessorGetClusterInfo) Process(ctx context.Context, seqId int32
 					}
 				}
 			}
-			_exc483 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getClusterInfo: " + err2.Error())
+			_exc483 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getClusterInfo: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getClusterInfo", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err482 = thrift.WrapTException(err2)
 			}
@@ -33170,7 +34344,7 @@ func (p *nimbusProcessorGetTopologySummaries) Process(ctx context.Context, seqId
 					}
 				}
 			}
-			_exc485 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummaries: " + err2.Error())
+			_exc485 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummaries: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologySummaries", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err484 = thrift.WrapTException(err2)
 			}
@@ -33284,7 +34458,7 @@ func (p *nimbusProcessorGetTopologySummaryByName) Process(ctx context.Context, s
 					}
 				}
 			}
-			_exc487 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummaryByName: " + err2.Error())
+			_exc487 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummaryByName: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologySummaryByName", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err486 = thrift.WrapTException(err2)
 			}
@@ -33398,7 +34572,7 @@ func (p *nimbusProcessorGetTopologySummary) Process(ctx context.Context, seqId i
 					}
 				}
 			}
-			_exc489 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummary: " + err2.Error())
+			_exc489 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologySummary: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologySummary", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err488 = thrift.WrapTException(err2)
 			}
@@ -33510,7 +34684,7 @@ func (p *nimbusProcessorGetLeader) Process(ctx context.Context, seqId int32, ipr
 					}
 				}
 			}
-			_exc491 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLeader: " + err2.Error())
+			_exc491 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLeader: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getLeader", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err490 = thrift.WrapTException(err2)
 			}
@@ -33622,7 +34796,7 @@ func (p *nimbusProcessorIsTopologyNameAllowed) Process(ctx context.Context, seqI
 					}
 				}
 			}
-			_exc493 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing isTopologyNameAllowed: " + err2.Error())
+			_exc493 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing isTopologyNameAllowed: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "isTopologyNameAllowed", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err492 = thrift.WrapTException(err2)
 			}
@@ -33736,7 +34910,7 @@ func (p *nimbusProcessorGetTopologyInfoByName) Process(ctx context.Context, seqI
 					}
 				}
 			}
-			_exc495 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoByName: " + err2.Error())
+			_exc495 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoByName: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyInfoByName", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err494 = thrift.WrapTException(err2)
 			}
@@ -33850,7 +35024,7 @@ func (p *nimbusProcessorGetTopologyInfo) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc497 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfo: " + err2.Error())
+			_exc497 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfo: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyInfo", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err496 = thrift.WrapTException(err2)
 			}
@@ -33964,7 +35138,7 @@ func (p *nimbusProcessorGetTopologyInfoByNameWithOpts) Process(ctx context.Conte
 					}
 				}
 			}
-			_exc499 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoByNameWithOpts: " + err2.Error())
+			_exc499 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoByNameWithOpts: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyInfoByNameWithOpts", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err498 = thrift.WrapTException(err2)
 			}
@@ -34078,7 +35252,7 @@ func (p *nimbusProcessorGetTopologyInfoWithOpts) Process(ctx context.Context, se
 					}
 				}
 			}
-			_exc501 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoWithOpts: " + err2.Error())
+			_exc501 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyInfoWithOpts: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyInfoWithOpts", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err500 = thrift.WrapTException(err2)
 			}
@@ -34192,7 +35366,7 @@ func (p *nimbusProcessorGetTopologyPageInfo) Process(ctx context.Context, seqId 
 					}
 				}
 			}
-			_exc503 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyPageInfo: " + err2.Error())
+			_exc503 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyPageInfo: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyPageInfo", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err502 = thrift.WrapTException(err2)
 			}
@@ -34306,7 +35480,7 @@ func (p *nimbusProcessorGetSupervisorPageInfo) Process(ctx context.Context, seqI
 					}
 				}
 			}
-			_exc505 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getSupervisorPageInfo: " + err2.Error())
+			_exc505 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getSupervisorPageInfo: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getSupervisorPageInfo", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err504 = thrift.WrapTException(err2)
 			}
@@ -34420,7 +35594,7 @@ func (p *nimbusProcessorGetComponentPageInfo) Process(ctx context.Context, seqId
 					}
 				}
 			}
-			_exc507 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getComponentPageInfo: " + err2.Error())
+			_exc507 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getComponentPageInfo: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getComponentPageInfo", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err506 = thrift.WrapTException(err2)
 			}
@@ -34534,7 +35708,7 @@ func (p *nimbusProcessorGetTopologyConf) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc509 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyConf: " + err2.Error())
+			_exc509 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyConf: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyConf", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err508 = thrift.WrapTException(err2)
 			}
@@ -34648,7 +35822,7 @@ func (p *nimbusProcessorGetTopology) Process(ctx context.Context, seqId int32, i
 					}
 				}
 			}
-			_exc511 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopology: " + err2.Error())
+			_exc511 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopology: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopology", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err510 = thrift.WrapTException(err2)
 			}
@@ -34762,7 +35936,7 @@ func (p *nimbusProcessorGetUserTopology) Process(ctx context.Context, seqId int3
 					}
 				}
 			}
-			_exc513 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getUserTopology: " + err2.Error())
+			_exc513 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getUserTopology: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getUserTopology", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err512 = thrift.WrapTException(err2)
 			}
@@ -34874,7 +36048,7 @@ func (p *nimbusProcessorGetTopologyHistory) Process(ctx context.Context, seqId i
 					}
 				}
 			}
-			_exc515 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyHistory: " + err2.Error())
+			_exc515 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getTopologyHistory: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getTopologyHistory", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err514 = thrift.WrapTException(err2)
 			}
@@ -34986,7 +36160,7 @@ func (p *nimbusProcessorGetOwnerResourceSummaries) Process(ctx context.Context, 
 					}
 				}
 			}
-			_exc517 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getOwnerResourceSummaries: " + err2.Error())
+			_exc517 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getOwnerResourceSummaries: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getOwnerResourceSummaries", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err516 = thrift.WrapTException(err2)
 			}
@@ -35098,7 +36272,7 @@ func (p *nimbusProcessorGetSupervisorAssignments) Process(ctx context.Context, s
 					}
 				}
 			}
-			_exc519 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getSupervisorAssignments: " + err2.Error())
+			_exc519 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getSupervisorAssignments: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getSupervisorAssignments", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err518 = thrift.WrapTException(err2)
 			}
@@ -35210,7 +36384,7 @@ func (p *nimbusProcessorSendSupervisorWorkerHeartbeats) Process(ctx context.Cont
 					}
 				}
 			}
-			_exc521 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeats: " + err2.Error())
+			_exc521 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeats: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeats", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err520 = thrift.WrapTException(err2)
 			}
@@ -35322,7 +36496,7 @@ func (p *nimbusProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.Conte
 					}
 				}
 			}
-			_exc523 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: " + err2.Error())
+			_exc523 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err522 = thrift.WrapTException(err2)
 			}
@@ -35428,7 +36602,7 @@ func (p *nimbusProcessorProcessWorkerMetrics) Process(ctx context.Context, seqId
 				}
 			}
 		}
-		_exc525 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing processWorkerMetrics: " + err2.Error())
+		_exc525 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing processWorkerMetrics: "+err2.Error())
 		if err2 := oprot.WriteMessageBegin(ctx, "processWorkerMetrics", thrift.EXCEPTION, seqId); err2 != nil {
 			_write_err524 = thrift.WrapTException(err2)
 		}
@@ -35537,7 +36711,7 @@ func (p *nimbusProcessorIsRemoteBlobExists) Process(ctx context.Context, seqId i
 					}
 				}
 			}
-			_exc527 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing isRemoteBlobExists: " + err2.Error())
+			_exc527 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing isRemoteBlobExists: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "isRemoteBlobExists", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err526 = thrift.WrapTException(err2)
 			}
@@ -35649,7 +36823,7 @@ func (p *nimbusProcessorBeginFileDownload) Process(ctx context.Context, seqId in
 					}
 				}
 			}
-			_exc529 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginFileDownload: " + err2.Error())
+			_exc529 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing beginFileDownload: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "beginFileDownload", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err528 = thrift.WrapTException(err2)
 			}
@@ -35695,39 +36869,31 @@ func (p *nimbusProcessorBeginFileDownload) Process(ctx context.Context, seqId in
 	return true, err
 }
 
-
 // HELPER FUNCTIONS AND STRUCTURES
 
 // Attributes:
-//  - Name
-//  - UploadedJarLocation
-//  - JsonConf
-//  - Topology
-// 
+//   - Name
+//   - UploadedJarLocation
+//   - JsonConf
+//   - Topology
 type NimbusSubmitTopologyArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
-	UploadedJarLocation string `thrift:"uploadedJarLocation,2" db:"uploadedJarLocation" json:"uploadedJarLocation"`
-	JsonConf string `thrift:"jsonConf,3" db:"jsonConf" json:"jsonConf"`
-	Topology *StormTopology `thrift:"topology,4" db:"topology" json:"topology"`
+	Name                string         `thrift:"name,1" db:"name" json:"name"`
+	UploadedJarLocation string         `thrift:"uploadedJarLocation,2" db:"uploadedJarLocation" json:"uploadedJarLocation"`
+	JsonConf            string         `thrift:"jsonConf,3" db:"jsonConf" json:"jsonConf"`
+	Topology            *StormTopology `thrift:"topology,4" db:"topology" json:"topology"`
 }
 
 func NewNimbusSubmitTopologyArgs() *NimbusSubmitTopologyArgs {
 	return &NimbusSubmitTopologyArgs{}
 }
 
-
-
 func (p *NimbusSubmitTopologyArgs) GetName() string {
 	return p.Name
 }
 
-
-
 func (p *NimbusSubmitTopologyArgs) GetUploadedJarLocation() string {
 	return p.UploadedJarLocation
 }
-
-
 
 func (p *NimbusSubmitTopologyArgs) GetJsonConf() string {
 	return p.JsonConf
@@ -35750,7 +36916,6 @@ func (p *NimbusSubmitTopologyArgs) Read(ctx context.Context, iprot thrift.TProto
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -35856,10 +37021,18 @@ func (p *NimbusSubmitTopologyArgs) Write(ctx context.Context, oprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -35934,7 +37107,7 @@ func (p *NimbusSubmitTopologyArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSubmitTopologyArgs",
+		Type:  "*wire.NimbusSubmitTopologyArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -35943,14 +37116,13 @@ func (p *NimbusSubmitTopologyArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSubmitTopologyArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Ite
-//  - Aze
-// 
+//   - E
+//   - Ite
+//   - Aze
 type NimbusSubmitTopologyResult struct {
-	E *AlreadyAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *AlreadyAliveException    `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Ite *InvalidTopologyException `thrift:"ite,2" db:"ite" json:"ite,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
+	Aze *AuthorizationException   `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusSubmitTopologyResult() *NimbusSubmitTopologyResult {
@@ -36000,7 +37172,6 @@ func (p *NimbusSubmitTopologyResult) Read(ctx context.Context, iprot thrift.TPro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -36085,9 +37256,15 @@ func (p *NimbusSubmitTopologyResult) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -36155,7 +37332,7 @@ func (p *NimbusSubmitTopologyResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSubmitTopologyResult",
+		Type:  "*wire.NimbusSubmitTopologyResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -36164,37 +37341,30 @@ func (p *NimbusSubmitTopologyResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSubmitTopologyResult)(nil)
 
 // Attributes:
-//  - Name
-//  - UploadedJarLocation
-//  - JsonConf
-//  - Topology
-//  - Options
-// 
+//   - Name
+//   - UploadedJarLocation
+//   - JsonConf
+//   - Topology
+//   - Options
 type NimbusSubmitTopologyWithOptsArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
-	UploadedJarLocation string `thrift:"uploadedJarLocation,2" db:"uploadedJarLocation" json:"uploadedJarLocation"`
-	JsonConf string `thrift:"jsonConf,3" db:"jsonConf" json:"jsonConf"`
-	Topology *StormTopology `thrift:"topology,4" db:"topology" json:"topology"`
-	Options *SubmitOptions `thrift:"options,5" db:"options" json:"options"`
+	Name                string         `thrift:"name,1" db:"name" json:"name"`
+	UploadedJarLocation string         `thrift:"uploadedJarLocation,2" db:"uploadedJarLocation" json:"uploadedJarLocation"`
+	JsonConf            string         `thrift:"jsonConf,3" db:"jsonConf" json:"jsonConf"`
+	Topology            *StormTopology `thrift:"topology,4" db:"topology" json:"topology"`
+	Options             *SubmitOptions `thrift:"options,5" db:"options" json:"options"`
 }
 
 func NewNimbusSubmitTopologyWithOptsArgs() *NimbusSubmitTopologyWithOptsArgs {
 	return &NimbusSubmitTopologyWithOptsArgs{}
 }
 
-
-
 func (p *NimbusSubmitTopologyWithOptsArgs) GetName() string {
 	return p.Name
 }
 
-
-
 func (p *NimbusSubmitTopologyWithOptsArgs) GetUploadedJarLocation() string {
 	return p.UploadedJarLocation
 }
-
-
 
 func (p *NimbusSubmitTopologyWithOptsArgs) GetJsonConf() string {
 	return p.JsonConf
@@ -36230,7 +37400,6 @@ func (p *NimbusSubmitTopologyWithOptsArgs) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -36354,11 +37523,21 @@ func (p *NimbusSubmitTopologyWithOptsArgs) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
-		if err := p.writeField5(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField5(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -36446,7 +37625,7 @@ func (p *NimbusSubmitTopologyWithOptsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSubmitTopologyWithOptsArgs",
+		Type:  "*wire.NimbusSubmitTopologyWithOptsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -36455,14 +37634,13 @@ func (p *NimbusSubmitTopologyWithOptsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSubmitTopologyWithOptsArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Ite
-//  - Aze
-// 
+//   - E
+//   - Ite
+//   - Aze
 type NimbusSubmitTopologyWithOptsResult struct {
-	E *AlreadyAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *AlreadyAliveException    `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Ite *InvalidTopologyException `thrift:"ite,2" db:"ite" json:"ite,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
+	Aze *AuthorizationException   `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusSubmitTopologyWithOptsResult() *NimbusSubmitTopologyWithOptsResult {
@@ -36512,7 +37690,6 @@ func (p *NimbusSubmitTopologyWithOptsResult) Read(ctx context.Context, iprot thr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -36597,9 +37774,15 @@ func (p *NimbusSubmitTopologyWithOptsResult) Write(ctx context.Context, oprot th
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -36667,7 +37850,7 @@ func (p *NimbusSubmitTopologyWithOptsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSubmitTopologyWithOptsResult",
+		Type:  "*wire.NimbusSubmitTopologyWithOptsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -36676,8 +37859,7 @@ func (p *NimbusSubmitTopologyWithOptsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSubmitTopologyWithOptsResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusKillTopologyArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -36685,8 +37867,6 @@ type NimbusKillTopologyArgs struct {
 func NewNimbusKillTopologyArgs() *NimbusKillTopologyArgs {
 	return &NimbusKillTopologyArgs{}
 }
-
-
 
 func (p *NimbusKillTopologyArgs) GetName() string {
 	return p.Name
@@ -36696,7 +37876,6 @@ func (p *NimbusKillTopologyArgs) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -36746,7 +37925,9 @@ func (p *NimbusKillTopologyArgs) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -36782,7 +37963,7 @@ func (p *NimbusKillTopologyArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusKillTopologyArgs",
+		Type:  "*wire.NimbusKillTopologyArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -36791,11 +37972,10 @@ func (p *NimbusKillTopologyArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusKillTopologyArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Aze
-// 
+//   - E
+//   - Aze
 type NimbusKillTopologyResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
@@ -36833,7 +38013,6 @@ func (p *NimbusKillTopologyResult) Read(ctx context.Context, iprot thrift.TProto
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -36900,8 +38079,12 @@ func (p *NimbusKillTopologyResult) Write(ctx context.Context, oprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -36954,7 +38137,7 @@ func (p *NimbusKillTopologyResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusKillTopologyResult",
+		Type:  "*wire.NimbusKillTopologyResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -36963,19 +38146,16 @@ func (p *NimbusKillTopologyResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusKillTopologyResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 type NimbusKillTopologyWithOptsArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
+	Name    string       `thrift:"name,1" db:"name" json:"name"`
 	Options *KillOptions `thrift:"options,2" db:"options" json:"options"`
 }
 
 func NewNimbusKillTopologyWithOptsArgs() *NimbusKillTopologyWithOptsArgs {
 	return &NimbusKillTopologyWithOptsArgs{}
 }
-
-
 
 func (p *NimbusKillTopologyWithOptsArgs) GetName() string {
 	return p.Name
@@ -36998,7 +38178,6 @@ func (p *NimbusKillTopologyWithOptsArgs) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37066,8 +38245,12 @@ func (p *NimbusKillTopologyWithOptsArgs) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37116,7 +38299,7 @@ func (p *NimbusKillTopologyWithOptsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusKillTopologyWithOptsArgs",
+		Type:  "*wire.NimbusKillTopologyWithOptsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37125,11 +38308,10 @@ func (p *NimbusKillTopologyWithOptsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusKillTopologyWithOptsArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Aze
-// 
+//   - E
+//   - Aze
 type NimbusKillTopologyWithOptsResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
@@ -37167,7 +38349,6 @@ func (p *NimbusKillTopologyWithOptsResult) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37234,8 +38415,12 @@ func (p *NimbusKillTopologyWithOptsResult) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37288,7 +38473,7 @@ func (p *NimbusKillTopologyWithOptsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusKillTopologyWithOptsResult",
+		Type:  "*wire.NimbusKillTopologyWithOptsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37297,8 +38482,7 @@ func (p *NimbusKillTopologyWithOptsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusKillTopologyWithOptsResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusActivateArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -37306,8 +38490,6 @@ type NimbusActivateArgs struct {
 func NewNimbusActivateArgs() *NimbusActivateArgs {
 	return &NimbusActivateArgs{}
 }
-
-
 
 func (p *NimbusActivateArgs) GetName() string {
 	return p.Name
@@ -37317,7 +38499,6 @@ func (p *NimbusActivateArgs) Read(ctx context.Context, iprot thrift.TProtocol) e
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37367,7 +38548,9 @@ func (p *NimbusActivateArgs) Write(ctx context.Context, oprot thrift.TProtocol) 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37403,7 +38586,7 @@ func (p *NimbusActivateArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusActivateArgs",
+		Type:  "*wire.NimbusActivateArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37412,11 +38595,10 @@ func (p *NimbusActivateArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusActivateArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Aze
-// 
+//   - E
+//   - Aze
 type NimbusActivateResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
@@ -37454,7 +38636,6 @@ func (p *NimbusActivateResult) Read(ctx context.Context, iprot thrift.TProtocol)
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37521,8 +38702,12 @@ func (p *NimbusActivateResult) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37575,7 +38760,7 @@ func (p *NimbusActivateResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusActivateResult",
+		Type:  "*wire.NimbusActivateResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37584,8 +38769,7 @@ func (p *NimbusActivateResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusActivateResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusDeactivateArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -37593,8 +38777,6 @@ type NimbusDeactivateArgs struct {
 func NewNimbusDeactivateArgs() *NimbusDeactivateArgs {
 	return &NimbusDeactivateArgs{}
 }
-
-
 
 func (p *NimbusDeactivateArgs) GetName() string {
 	return p.Name
@@ -37604,7 +38786,6 @@ func (p *NimbusDeactivateArgs) Read(ctx context.Context, iprot thrift.TProtocol)
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37654,7 +38835,9 @@ func (p *NimbusDeactivateArgs) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37690,7 +38873,7 @@ func (p *NimbusDeactivateArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDeactivateArgs",
+		Type:  "*wire.NimbusDeactivateArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37699,11 +38882,10 @@ func (p *NimbusDeactivateArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDeactivateArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Aze
-// 
+//   - E
+//   - Aze
 type NimbusDeactivateResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
@@ -37741,7 +38923,6 @@ func (p *NimbusDeactivateResult) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37808,8 +38989,12 @@ func (p *NimbusDeactivateResult) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -37862,7 +39047,7 @@ func (p *NimbusDeactivateResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDeactivateResult",
+		Type:  "*wire.NimbusDeactivateResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -37871,19 +39056,16 @@ func (p *NimbusDeactivateResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDeactivateResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 type NimbusRebalanceArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
+	Name    string            `thrift:"name,1" db:"name" json:"name"`
 	Options *RebalanceOptions `thrift:"options,2" db:"options" json:"options"`
 }
 
 func NewNimbusRebalanceArgs() *NimbusRebalanceArgs {
 	return &NimbusRebalanceArgs{}
 }
-
-
 
 func (p *NimbusRebalanceArgs) GetName() string {
 	return p.Name
@@ -37906,7 +39088,6 @@ func (p *NimbusRebalanceArgs) Read(ctx context.Context, iprot thrift.TProtocol) 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -37974,8 +39155,12 @@ func (p *NimbusRebalanceArgs) Write(ctx context.Context, oprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38024,7 +39209,7 @@ func (p *NimbusRebalanceArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusRebalanceArgs",
+		Type:  "*wire.NimbusRebalanceArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38033,14 +39218,13 @@ func (p *NimbusRebalanceArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusRebalanceArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Ite
-//  - Aze
-// 
+//   - E
+//   - Ite
+//   - Aze
 type NimbusRebalanceResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException        `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Ite *InvalidTopologyException `thrift:"ite,2" db:"ite" json:"ite,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
+	Aze *AuthorizationException   `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusRebalanceResult() *NimbusRebalanceResult {
@@ -38090,7 +39274,6 @@ func (p *NimbusRebalanceResult) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38175,9 +39358,15 @@ func (p *NimbusRebalanceResult) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38245,7 +39434,7 @@ func (p *NimbusRebalanceResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusRebalanceResult",
+		Type:  "*wire.NimbusRebalanceResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38254,19 +39443,16 @@ func (p *NimbusRebalanceResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusRebalanceResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Config
-// 
+//   - Name
+//   - Config
 type NimbusSetLogConfigArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
+	Name   string     `thrift:"name,1" db:"name" json:"name"`
 	Config *LogConfig `thrift:"config,2" db:"config" json:"config"`
 }
 
 func NewNimbusSetLogConfigArgs() *NimbusSetLogConfigArgs {
 	return &NimbusSetLogConfigArgs{}
 }
-
-
 
 func (p *NimbusSetLogConfigArgs) GetName() string {
 	return p.Name
@@ -38289,7 +39475,6 @@ func (p *NimbusSetLogConfigArgs) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38357,8 +39542,12 @@ func (p *NimbusSetLogConfigArgs) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38407,7 +39596,7 @@ func (p *NimbusSetLogConfigArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetLogConfigArgs",
+		Type:  "*wire.NimbusSetLogConfigArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38426,7 +39615,6 @@ func (p *NimbusSetLogConfigResult) Read(ctx context.Context, iprot thrift.TProto
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38476,7 +39664,7 @@ func (p *NimbusSetLogConfigResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetLogConfigResult",
+		Type:  "*wire.NimbusSetLogConfigResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38485,8 +39673,7 @@ func (p *NimbusSetLogConfigResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSetLogConfigResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusGetLogConfigArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -38494,8 +39681,6 @@ type NimbusGetLogConfigArgs struct {
 func NewNimbusGetLogConfigArgs() *NimbusGetLogConfigArgs {
 	return &NimbusGetLogConfigArgs{}
 }
-
-
 
 func (p *NimbusGetLogConfigArgs) GetName() string {
 	return p.Name
@@ -38505,7 +39690,6 @@ func (p *NimbusGetLogConfigArgs) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38555,7 +39739,9 @@ func (p *NimbusGetLogConfigArgs) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38591,7 +39777,7 @@ func (p *NimbusGetLogConfigArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetLogConfigArgs",
+		Type:  "*wire.NimbusGetLogConfigArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38600,8 +39786,7 @@ func (p *NimbusGetLogConfigArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetLogConfigArgs)(nil)
 
 // Attributes:
-//  - Success
-// 
+//   - Success
 type NimbusGetLogConfigResult struct {
 	Success *LogConfig `thrift:"success,0" db:"success" json:"success,omitempty"`
 }
@@ -38627,7 +39812,6 @@ func (p *NimbusGetLogConfigResult) Read(ctx context.Context, iprot thrift.TProto
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38676,7 +39860,9 @@ func (p *NimbusGetLogConfigResult) Write(ctx context.Context, oprot thrift.TProt
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38714,7 +39900,7 @@ func (p *NimbusGetLogConfigResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetLogConfigResult",
+		Type:  "*wire.NimbusGetLogConfigResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38723,15 +39909,14 @@ func (p *NimbusGetLogConfigResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetLogConfigResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Component
-//  - Enable
-//  - SamplingPercentage
-// 
+//   - Name
+//   - Component
+//   - Enable
+//   - SamplingPercentage
 type NimbusDebugArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
-	Component string `thrift:"component,2" db:"component" json:"component"`
-	Enable bool `thrift:"enable,3" db:"enable" json:"enable"`
+	Name               string  `thrift:"name,1" db:"name" json:"name"`
+	Component          string  `thrift:"component,2" db:"component" json:"component"`
+	Enable             bool    `thrift:"enable,3" db:"enable" json:"enable"`
 	SamplingPercentage float64 `thrift:"samplingPercentage,4" db:"samplingPercentage" json:"samplingPercentage"`
 }
 
@@ -38739,25 +39924,17 @@ func NewNimbusDebugArgs() *NimbusDebugArgs {
 	return &NimbusDebugArgs{}
 }
 
-
-
 func (p *NimbusDebugArgs) GetName() string {
 	return p.Name
 }
-
-
 
 func (p *NimbusDebugArgs) GetComponent() string {
 	return p.Component
 }
 
-
-
 func (p *NimbusDebugArgs) GetEnable() bool {
 	return p.Enable
 }
-
-
 
 func (p *NimbusDebugArgs) GetSamplingPercentage() float64 {
 	return p.SamplingPercentage
@@ -38767,7 +39944,6 @@ func (p *NimbusDebugArgs) Read(ctx context.Context, iprot thrift.TProtocol) erro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -38874,10 +40050,18 @@ func (p *NimbusDebugArgs) Write(ctx context.Context, oprot thrift.TProtocol) err
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -38952,7 +40136,7 @@ func (p *NimbusDebugArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDebugArgs",
+		Type:  "*wire.NimbusDebugArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -38961,11 +40145,10 @@ func (p *NimbusDebugArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDebugArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Aze
-// 
+//   - E
+//   - Aze
 type NimbusDebugResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
@@ -39003,7 +40186,6 @@ func (p *NimbusDebugResult) Read(ctx context.Context, iprot thrift.TProtocol) er
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39070,8 +40252,12 @@ func (p *NimbusDebugResult) Write(ctx context.Context, oprot thrift.TProtocol) e
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -39124,7 +40310,7 @@ func (p *NimbusDebugResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDebugResult",
+		Type:  "*wire.NimbusDebugResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39133,19 +40319,16 @@ func (p *NimbusDebugResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDebugResult)(nil)
 
 // Attributes:
-//  - ID
-//  - ProfileRequest
-// 
+//   - ID
+//   - ProfileRequest
 type NimbusSetWorkerProfilerArgs struct {
-	ID string `thrift:"id,1" db:"id" json:"id"`
+	ID             string          `thrift:"id,1" db:"id" json:"id"`
 	ProfileRequest *ProfileRequest `thrift:"profileRequest,2" db:"profileRequest" json:"profileRequest"`
 }
 
 func NewNimbusSetWorkerProfilerArgs() *NimbusSetWorkerProfilerArgs {
 	return &NimbusSetWorkerProfilerArgs{}
 }
-
-
 
 func (p *NimbusSetWorkerProfilerArgs) GetID() string {
 	return p.ID
@@ -39168,7 +40351,6 @@ func (p *NimbusSetWorkerProfilerArgs) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39236,8 +40418,12 @@ func (p *NimbusSetWorkerProfilerArgs) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -39286,7 +40472,7 @@ func (p *NimbusSetWorkerProfilerArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetWorkerProfilerArgs",
+		Type:  "*wire.NimbusSetWorkerProfilerArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39305,7 +40491,6 @@ func (p *NimbusSetWorkerProfilerResult) Read(ctx context.Context, iprot thrift.T
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39355,7 +40540,7 @@ func (p *NimbusSetWorkerProfilerResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetWorkerProfilerResult",
+		Type:  "*wire.NimbusSetWorkerProfilerResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39364,33 +40549,26 @@ func (p *NimbusSetWorkerProfilerResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSetWorkerProfilerResult)(nil)
 
 // Attributes:
-//  - ID
-//  - ComponentID
-//  - Action
-// 
+//   - ID
+//   - ComponentID
+//   - Action
 type NimbusGetComponentPendingProfileActionsArgs struct {
-	ID string `thrift:"id,1" db:"id" json:"id"`
-	ComponentID string `thrift:"component_id,2" db:"component_id" json:"component_id"`
-	Action ProfileAction `thrift:"action,3" db:"action" json:"action"`
+	ID          string        `thrift:"id,1" db:"id" json:"id"`
+	ComponentID string        `thrift:"component_id,2" db:"component_id" json:"component_id"`
+	Action      ProfileAction `thrift:"action,3" db:"action" json:"action"`
 }
 
 func NewNimbusGetComponentPendingProfileActionsArgs() *NimbusGetComponentPendingProfileActionsArgs {
 	return &NimbusGetComponentPendingProfileActionsArgs{}
 }
 
-
-
 func (p *NimbusGetComponentPendingProfileActionsArgs) GetID() string {
 	return p.ID
 }
 
-
-
 func (p *NimbusGetComponentPendingProfileActionsArgs) GetComponentID() string {
 	return p.ComponentID
 }
-
-
 
 func (p *NimbusGetComponentPendingProfileActionsArgs) GetAction() ProfileAction {
 	return p.Action
@@ -39400,7 +40578,6 @@ func (p *NimbusGetComponentPendingProfileActionsArgs) Read(ctx context.Context, 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39489,9 +40666,15 @@ func (p *NimbusGetComponentPendingProfileActionsArgs) Write(ctx context.Context,
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -39553,7 +40736,7 @@ func (p *NimbusGetComponentPendingProfileActionsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetComponentPendingProfileActionsArgs",
+		Type:  "*wire.NimbusGetComponentPendingProfileActionsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39562,8 +40745,7 @@ func (p *NimbusGetComponentPendingProfileActionsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetComponentPendingProfileActionsArgs)(nil)
 
 // Attributes:
-//  - Success
-// 
+//   - Success
 type NimbusGetComponentPendingProfileActionsResult struct {
 	Success []*ProfileRequest `thrift:"success,0" db:"success" json:"success,omitempty"`
 }
@@ -39573,7 +40755,6 @@ func NewNimbusGetComponentPendingProfileActionsResult() *NimbusGetComponentPendi
 }
 
 var NimbusGetComponentPendingProfileActionsResult_Success_DEFAULT []*ProfileRequest
-
 
 func (p *NimbusGetComponentPendingProfileActionsResult) GetSuccess() []*ProfileRequest {
 	return p.Success
@@ -39587,7 +40768,6 @@ func (p *NimbusGetComponentPendingProfileActionsResult) Read(ctx context.Context
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39648,7 +40828,9 @@ func (p *NimbusGetComponentPendingProfileActionsResult) Write(ctx context.Contex
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -39694,7 +40876,7 @@ func (p *NimbusGetComponentPendingProfileActionsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetComponentPendingProfileActionsResult",
+		Type:  "*wire.NimbusGetComponentPendingProfileActionsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39703,19 +40885,16 @@ func (p *NimbusGetComponentPendingProfileActionsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetComponentPendingProfileActionsResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Creds
-// 
+//   - Name
+//   - Creds
 type NimbusUploadNewCredentialsArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
+	Name  string       `thrift:"name,1" db:"name" json:"name"`
 	Creds *Credentials `thrift:"creds,2" db:"creds" json:"creds"`
 }
 
 func NewNimbusUploadNewCredentialsArgs() *NimbusUploadNewCredentialsArgs {
 	return &NimbusUploadNewCredentialsArgs{}
 }
-
-
 
 func (p *NimbusUploadNewCredentialsArgs) GetName() string {
 	return p.Name
@@ -39738,7 +40917,6 @@ func (p *NimbusUploadNewCredentialsArgs) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -39806,8 +40984,12 @@ func (p *NimbusUploadNewCredentialsArgs) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -39856,7 +41038,7 @@ func (p *NimbusUploadNewCredentialsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadNewCredentialsArgs",
+		Type:  "*wire.NimbusUploadNewCredentialsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -39865,14 +41047,13 @@ func (p *NimbusUploadNewCredentialsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadNewCredentialsArgs)(nil)
 
 // Attributes:
-//  - E
-//  - Ite
-//  - Aze
-// 
+//   - E
+//   - Ite
+//   - Aze
 type NimbusUploadNewCredentialsResult struct {
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
+	E   *NotAliveException        `thrift:"e,1" db:"e" json:"e,omitempty"`
 	Ite *InvalidTopologyException `thrift:"ite,2" db:"ite" json:"ite,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
+	Aze *AuthorizationException   `thrift:"aze,3" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusUploadNewCredentialsResult() *NimbusUploadNewCredentialsResult {
@@ -39922,7 +41103,6 @@ func (p *NimbusUploadNewCredentialsResult) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40007,9 +41187,15 @@ func (p *NimbusUploadNewCredentialsResult) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40077,7 +41263,7 @@ func (p *NimbusUploadNewCredentialsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadNewCredentialsResult",
+		Type:  "*wire.NimbusUploadNewCredentialsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40086,19 +41272,16 @@ func (p *NimbusUploadNewCredentialsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadNewCredentialsResult)(nil)
 
 // Attributes:
-//  - Key
-//  - Meta
-// 
+//   - Key
+//   - Meta
 type NimbusBeginCreateBlobArgs struct {
-	Key string `thrift:"key,1" db:"key" json:"key"`
+	Key  string            `thrift:"key,1" db:"key" json:"key"`
 	Meta *SettableBlobMeta `thrift:"meta,2" db:"meta" json:"meta"`
 }
 
 func NewNimbusBeginCreateBlobArgs() *NimbusBeginCreateBlobArgs {
 	return &NimbusBeginCreateBlobArgs{}
 }
-
-
 
 func (p *NimbusBeginCreateBlobArgs) GetKey() string {
 	return p.Key
@@ -40121,7 +41304,6 @@ func (p *NimbusBeginCreateBlobArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40189,8 +41371,12 @@ func (p *NimbusBeginCreateBlobArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40239,7 +41425,7 @@ func (p *NimbusBeginCreateBlobArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginCreateBlobArgs",
+		Type:  "*wire.NimbusBeginCreateBlobArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40248,14 +41434,13 @@ func (p *NimbusBeginCreateBlobArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginCreateBlobArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Kae
-// 
+//   - Success
+//   - Aze
+//   - Kae
 type NimbusBeginCreateBlobResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Kae *KeyAlreadyExistsException `thrift:"kae,2" db:"kae" json:"kae,omitempty"`
+	Success *string                    `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException    `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Kae     *KeyAlreadyExistsException `thrift:"kae,2" db:"kae" json:"kae,omitempty"`
 }
 
 func NewNimbusBeginCreateBlobResult() *NimbusBeginCreateBlobResult {
@@ -40305,7 +41490,6 @@ func (p *NimbusBeginCreateBlobResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40391,9 +41575,15 @@ func (p *NimbusBeginCreateBlobResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40461,7 +41651,7 @@ func (p *NimbusBeginCreateBlobResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginCreateBlobResult",
+		Type:  "*wire.NimbusBeginCreateBlobResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40470,8 +41660,7 @@ func (p *NimbusBeginCreateBlobResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginCreateBlobResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusBeginUpdateBlobArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -40479,8 +41668,6 @@ type NimbusBeginUpdateBlobArgs struct {
 func NewNimbusBeginUpdateBlobArgs() *NimbusBeginUpdateBlobArgs {
 	return &NimbusBeginUpdateBlobArgs{}
 }
-
-
 
 func (p *NimbusBeginUpdateBlobArgs) GetKey() string {
 	return p.Key
@@ -40490,7 +41677,6 @@ func (p *NimbusBeginUpdateBlobArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40540,7 +41726,9 @@ func (p *NimbusBeginUpdateBlobArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40576,7 +41764,7 @@ func (p *NimbusBeginUpdateBlobArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginUpdateBlobArgs",
+		Type:  "*wire.NimbusBeginUpdateBlobArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40585,14 +41773,13 @@ func (p *NimbusBeginUpdateBlobArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginUpdateBlobArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Knf
-// 
+//   - Success
+//   - Aze
+//   - Knf
 type NimbusBeginUpdateBlobResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusBeginUpdateBlobResult() *NimbusBeginUpdateBlobResult {
@@ -40642,7 +41829,6 @@ func (p *NimbusBeginUpdateBlobResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40728,9 +41914,15 @@ func (p *NimbusBeginUpdateBlobResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40798,7 +41990,7 @@ func (p *NimbusBeginUpdateBlobResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginUpdateBlobResult",
+		Type:  "*wire.NimbusBeginUpdateBlobResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40807,25 +41999,20 @@ func (p *NimbusBeginUpdateBlobResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginUpdateBlobResult)(nil)
 
 // Attributes:
-//  - Session
-//  - Chunk
-// 
+//   - Session
+//   - Chunk
 type NimbusUploadBlobChunkArgs struct {
 	Session string `thrift:"session,1" db:"session" json:"session"`
-	Chunk []byte `thrift:"chunk,2" db:"chunk" json:"chunk"`
+	Chunk   []byte `thrift:"chunk,2" db:"chunk" json:"chunk"`
 }
 
 func NewNimbusUploadBlobChunkArgs() *NimbusUploadBlobChunkArgs {
 	return &NimbusUploadBlobChunkArgs{}
 }
 
-
-
 func (p *NimbusUploadBlobChunkArgs) GetSession() string {
 	return p.Session
 }
-
-
 
 func (p *NimbusUploadBlobChunkArgs) GetChunk() []byte {
 	return p.Chunk
@@ -40835,7 +42022,6 @@ func (p *NimbusUploadBlobChunkArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -40904,8 +42090,12 @@ func (p *NimbusUploadBlobChunkArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -40954,7 +42144,7 @@ func (p *NimbusUploadBlobChunkArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadBlobChunkArgs",
+		Type:  "*wire.NimbusUploadBlobChunkArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -40963,8 +42153,7 @@ func (p *NimbusUploadBlobChunkArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadBlobChunkArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusUploadBlobChunkResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -40990,7 +42179,6 @@ func (p *NimbusUploadBlobChunkResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41039,7 +42227,9 @@ func (p *NimbusUploadBlobChunkResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41077,7 +42267,7 @@ func (p *NimbusUploadBlobChunkResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadBlobChunkResult",
+		Type:  "*wire.NimbusUploadBlobChunkResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41086,8 +42276,7 @@ func (p *NimbusUploadBlobChunkResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadBlobChunkResult)(nil)
 
 // Attributes:
-//  - Session
-// 
+//   - Session
 type NimbusFinishBlobUploadArgs struct {
 	Session string `thrift:"session,1" db:"session" json:"session"`
 }
@@ -41095,8 +42284,6 @@ type NimbusFinishBlobUploadArgs struct {
 func NewNimbusFinishBlobUploadArgs() *NimbusFinishBlobUploadArgs {
 	return &NimbusFinishBlobUploadArgs{}
 }
-
-
 
 func (p *NimbusFinishBlobUploadArgs) GetSession() string {
 	return p.Session
@@ -41106,7 +42293,6 @@ func (p *NimbusFinishBlobUploadArgs) Read(ctx context.Context, iprot thrift.TPro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41156,7 +42342,9 @@ func (p *NimbusFinishBlobUploadArgs) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41192,7 +42380,7 @@ func (p *NimbusFinishBlobUploadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusFinishBlobUploadArgs",
+		Type:  "*wire.NimbusFinishBlobUploadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41201,8 +42389,7 @@ func (p *NimbusFinishBlobUploadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusFinishBlobUploadArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusFinishBlobUploadResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -41228,7 +42415,6 @@ func (p *NimbusFinishBlobUploadResult) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41277,7 +42463,9 @@ func (p *NimbusFinishBlobUploadResult) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41315,7 +42503,7 @@ func (p *NimbusFinishBlobUploadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusFinishBlobUploadResult",
+		Type:  "*wire.NimbusFinishBlobUploadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41324,8 +42512,7 @@ func (p *NimbusFinishBlobUploadResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusFinishBlobUploadResult)(nil)
 
 // Attributes:
-//  - Session
-// 
+//   - Session
 type NimbusCancelBlobUploadArgs struct {
 	Session string `thrift:"session,1" db:"session" json:"session"`
 }
@@ -41333,8 +42520,6 @@ type NimbusCancelBlobUploadArgs struct {
 func NewNimbusCancelBlobUploadArgs() *NimbusCancelBlobUploadArgs {
 	return &NimbusCancelBlobUploadArgs{}
 }
-
-
 
 func (p *NimbusCancelBlobUploadArgs) GetSession() string {
 	return p.Session
@@ -41344,7 +42529,6 @@ func (p *NimbusCancelBlobUploadArgs) Read(ctx context.Context, iprot thrift.TPro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41394,7 +42578,9 @@ func (p *NimbusCancelBlobUploadArgs) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41430,7 +42616,7 @@ func (p *NimbusCancelBlobUploadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusCancelBlobUploadArgs",
+		Type:  "*wire.NimbusCancelBlobUploadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41439,8 +42625,7 @@ func (p *NimbusCancelBlobUploadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusCancelBlobUploadArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusCancelBlobUploadResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -41466,7 +42651,6 @@ func (p *NimbusCancelBlobUploadResult) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41515,7 +42699,9 @@ func (p *NimbusCancelBlobUploadResult) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41553,7 +42739,7 @@ func (p *NimbusCancelBlobUploadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusCancelBlobUploadResult",
+		Type:  "*wire.NimbusCancelBlobUploadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41562,8 +42748,7 @@ func (p *NimbusCancelBlobUploadResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusCancelBlobUploadResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusGetBlobMetaArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -41571,8 +42756,6 @@ type NimbusGetBlobMetaArgs struct {
 func NewNimbusGetBlobMetaArgs() *NimbusGetBlobMetaArgs {
 	return &NimbusGetBlobMetaArgs{}
 }
-
-
 
 func (p *NimbusGetBlobMetaArgs) GetKey() string {
 	return p.Key
@@ -41582,7 +42765,6 @@ func (p *NimbusGetBlobMetaArgs) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41632,7 +42814,9 @@ func (p *NimbusGetBlobMetaArgs) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41668,7 +42852,7 @@ func (p *NimbusGetBlobMetaArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetBlobMetaArgs",
+		Type:  "*wire.NimbusGetBlobMetaArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41677,14 +42861,13 @@ func (p *NimbusGetBlobMetaArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetBlobMetaArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Knf
-// 
+//   - Success
+//   - Aze
+//   - Knf
 type NimbusGetBlobMetaResult struct {
-	Success *ReadableBlobMeta `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Success *ReadableBlobMeta       `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusGetBlobMetaResult() *NimbusGetBlobMetaResult {
@@ -41734,7 +42917,6 @@ func (p *NimbusGetBlobMetaResult) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -41819,9 +43001,15 @@ func (p *NimbusGetBlobMetaResult) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -41889,7 +43077,7 @@ func (p *NimbusGetBlobMetaResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetBlobMetaResult",
+		Type:  "*wire.NimbusGetBlobMetaResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -41898,19 +43086,16 @@ func (p *NimbusGetBlobMetaResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetBlobMetaResult)(nil)
 
 // Attributes:
-//  - Key
-//  - Meta
-// 
+//   - Key
+//   - Meta
 type NimbusSetBlobMetaArgs struct {
-	Key string `thrift:"key,1" db:"key" json:"key"`
+	Key  string            `thrift:"key,1" db:"key" json:"key"`
 	Meta *SettableBlobMeta `thrift:"meta,2" db:"meta" json:"meta"`
 }
 
 func NewNimbusSetBlobMetaArgs() *NimbusSetBlobMetaArgs {
 	return &NimbusSetBlobMetaArgs{}
 }
-
-
 
 func (p *NimbusSetBlobMetaArgs) GetKey() string {
 	return p.Key
@@ -41933,7 +43118,6 @@ func (p *NimbusSetBlobMetaArgs) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42001,8 +43185,12 @@ func (p *NimbusSetBlobMetaArgs) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42051,7 +43239,7 @@ func (p *NimbusSetBlobMetaArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetBlobMetaArgs",
+		Type:  "*wire.NimbusSetBlobMetaArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42060,12 +43248,11 @@ func (p *NimbusSetBlobMetaArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSetBlobMetaArgs)(nil)
 
 // Attributes:
-//  - Aze
-//  - Knf
-// 
+//   - Aze
+//   - Knf
 type NimbusSetBlobMetaResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Knf *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusSetBlobMetaResult() *NimbusSetBlobMetaResult {
@@ -42102,7 +43289,6 @@ func (p *NimbusSetBlobMetaResult) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42169,8 +43355,12 @@ func (p *NimbusSetBlobMetaResult) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42223,7 +43413,7 @@ func (p *NimbusSetBlobMetaResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSetBlobMetaResult",
+		Type:  "*wire.NimbusSetBlobMetaResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42232,8 +43422,7 @@ func (p *NimbusSetBlobMetaResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSetBlobMetaResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusBeginBlobDownloadArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -42241,8 +43430,6 @@ type NimbusBeginBlobDownloadArgs struct {
 func NewNimbusBeginBlobDownloadArgs() *NimbusBeginBlobDownloadArgs {
 	return &NimbusBeginBlobDownloadArgs{}
 }
-
-
 
 func (p *NimbusBeginBlobDownloadArgs) GetKey() string {
 	return p.Key
@@ -42252,7 +43439,6 @@ func (p *NimbusBeginBlobDownloadArgs) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42302,7 +43488,9 @@ func (p *NimbusBeginBlobDownloadArgs) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42338,7 +43526,7 @@ func (p *NimbusBeginBlobDownloadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginBlobDownloadArgs",
+		Type:  "*wire.NimbusBeginBlobDownloadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42347,14 +43535,13 @@ func (p *NimbusBeginBlobDownloadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginBlobDownloadArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Knf
-// 
+//   - Success
+//   - Aze
+//   - Knf
 type NimbusBeginBlobDownloadResult struct {
-	Success *BeginDownloadResult_ `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Success *BeginDownloadResult_   `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusBeginBlobDownloadResult() *NimbusBeginBlobDownloadResult {
@@ -42404,7 +43591,6 @@ func (p *NimbusBeginBlobDownloadResult) Read(ctx context.Context, iprot thrift.T
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42489,9 +43675,15 @@ func (p *NimbusBeginBlobDownloadResult) Write(ctx context.Context, oprot thrift.
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42559,7 +43751,7 @@ func (p *NimbusBeginBlobDownloadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginBlobDownloadResult",
+		Type:  "*wire.NimbusBeginBlobDownloadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42568,8 +43760,7 @@ func (p *NimbusBeginBlobDownloadResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginBlobDownloadResult)(nil)
 
 // Attributes:
-//  - Session
-// 
+//   - Session
 type NimbusDownloadBlobChunkArgs struct {
 	Session string `thrift:"session,1" db:"session" json:"session"`
 }
@@ -42577,8 +43768,6 @@ type NimbusDownloadBlobChunkArgs struct {
 func NewNimbusDownloadBlobChunkArgs() *NimbusDownloadBlobChunkArgs {
 	return &NimbusDownloadBlobChunkArgs{}
 }
-
-
 
 func (p *NimbusDownloadBlobChunkArgs) GetSession() string {
 	return p.Session
@@ -42588,7 +43777,6 @@ func (p *NimbusDownloadBlobChunkArgs) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42638,7 +43826,9 @@ func (p *NimbusDownloadBlobChunkArgs) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42674,7 +43864,7 @@ func (p *NimbusDownloadBlobChunkArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDownloadBlobChunkArgs",
+		Type:  "*wire.NimbusDownloadBlobChunkArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42683,12 +43873,11 @@ func (p *NimbusDownloadBlobChunkArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDownloadBlobChunkArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusDownloadBlobChunkResult struct {
-	Success []byte `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success []byte                  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusDownloadBlobChunkResult() *NimbusDownloadBlobChunkResult {
@@ -42696,7 +43885,6 @@ func NewNimbusDownloadBlobChunkResult() *NimbusDownloadBlobChunkResult {
 }
 
 var NimbusDownloadBlobChunkResult_Success_DEFAULT []byte
-
 
 func (p *NimbusDownloadBlobChunkResult) GetSuccess() []byte {
 	return p.Success
@@ -42723,7 +43911,6 @@ func (p *NimbusDownloadBlobChunkResult) Read(ctx context.Context, iprot thrift.T
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42791,8 +43978,12 @@ func (p *NimbusDownloadBlobChunkResult) Write(ctx context.Context, oprot thrift.
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42845,7 +44036,7 @@ func (p *NimbusDownloadBlobChunkResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDownloadBlobChunkResult",
+		Type:  "*wire.NimbusDownloadBlobChunkResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42854,8 +44045,7 @@ func (p *NimbusDownloadBlobChunkResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDownloadBlobChunkResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusDeleteBlobArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -42863,8 +44053,6 @@ type NimbusDeleteBlobArgs struct {
 func NewNimbusDeleteBlobArgs() *NimbusDeleteBlobArgs {
 	return &NimbusDeleteBlobArgs{}
 }
-
-
 
 func (p *NimbusDeleteBlobArgs) GetKey() string {
 	return p.Key
@@ -42874,7 +44062,6 @@ func (p *NimbusDeleteBlobArgs) Read(ctx context.Context, iprot thrift.TProtocol)
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -42924,7 +44111,9 @@ func (p *NimbusDeleteBlobArgs) Write(ctx context.Context, oprot thrift.TProtocol
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -42960,7 +44149,7 @@ func (p *NimbusDeleteBlobArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDeleteBlobArgs",
+		Type:  "*wire.NimbusDeleteBlobArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -42969,14 +44158,13 @@ func (p *NimbusDeleteBlobArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDeleteBlobArgs)(nil)
 
 // Attributes:
-//  - Aze
-//  - Knf
-//  - Ise
-// 
+//   - Aze
+//   - Knf
+//   - Ise
 type NimbusDeleteBlobResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
-	Ise *IllegalStateException `thrift:"ise,3" db:"ise" json:"ise,omitempty"`
+	Knf *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Ise *IllegalStateException  `thrift:"ise,3" db:"ise" json:"ise,omitempty"`
 }
 
 func NewNimbusDeleteBlobResult() *NimbusDeleteBlobResult {
@@ -43026,7 +44214,6 @@ func (p *NimbusDeleteBlobResult) Read(ctx context.Context, iprot thrift.TProtoco
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43111,9 +44298,15 @@ func (p *NimbusDeleteBlobResult) Write(ctx context.Context, oprot thrift.TProtoc
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43181,7 +44374,7 @@ func (p *NimbusDeleteBlobResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDeleteBlobResult",
+		Type:  "*wire.NimbusDeleteBlobResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43190,8 +44383,7 @@ func (p *NimbusDeleteBlobResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDeleteBlobResult)(nil)
 
 // Attributes:
-//  - Session
-// 
+//   - Session
 type NimbusListBlobsArgs struct {
 	Session string `thrift:"session,1" db:"session" json:"session"`
 }
@@ -43199,8 +44391,6 @@ type NimbusListBlobsArgs struct {
 func NewNimbusListBlobsArgs() *NimbusListBlobsArgs {
 	return &NimbusListBlobsArgs{}
 }
-
-
 
 func (p *NimbusListBlobsArgs) GetSession() string {
 	return p.Session
@@ -43210,7 +44400,6 @@ func (p *NimbusListBlobsArgs) Read(ctx context.Context, iprot thrift.TProtocol) 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43260,7 +44449,9 @@ func (p *NimbusListBlobsArgs) Write(ctx context.Context, oprot thrift.TProtocol)
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43296,7 +44487,7 @@ func (p *NimbusListBlobsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusListBlobsArgs",
+		Type:  "*wire.NimbusListBlobsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43305,8 +44496,7 @@ func (p *NimbusListBlobsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusListBlobsArgs)(nil)
 
 // Attributes:
-//  - Success
-// 
+//   - Success
 type NimbusListBlobsResult struct {
 	Success *ListBlobsResult_ `thrift:"success,0" db:"success" json:"success,omitempty"`
 }
@@ -43332,7 +44522,6 @@ func (p *NimbusListBlobsResult) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43381,7 +44570,9 @@ func (p *NimbusListBlobsResult) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43419,7 +44610,7 @@ func (p *NimbusListBlobsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusListBlobsResult",
+		Type:  "*wire.NimbusListBlobsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43428,8 +44619,7 @@ func (p *NimbusListBlobsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusListBlobsResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusGetBlobReplicationArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -43437,8 +44627,6 @@ type NimbusGetBlobReplicationArgs struct {
 func NewNimbusGetBlobReplicationArgs() *NimbusGetBlobReplicationArgs {
 	return &NimbusGetBlobReplicationArgs{}
 }
-
-
 
 func (p *NimbusGetBlobReplicationArgs) GetKey() string {
 	return p.Key
@@ -43448,7 +44636,6 @@ func (p *NimbusGetBlobReplicationArgs) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43498,7 +44685,9 @@ func (p *NimbusGetBlobReplicationArgs) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43534,7 +44723,7 @@ func (p *NimbusGetBlobReplicationArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetBlobReplicationArgs",
+		Type:  "*wire.NimbusGetBlobReplicationArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43543,14 +44732,13 @@ func (p *NimbusGetBlobReplicationArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetBlobReplicationArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Knf
-// 
+//   - Success
+//   - Aze
+//   - Knf
 type NimbusGetBlobReplicationResult struct {
-	Success *int32 `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Success *int32                  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusGetBlobReplicationResult() *NimbusGetBlobReplicationResult {
@@ -43600,7 +44788,6 @@ func (p *NimbusGetBlobReplicationResult) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43686,9 +44873,15 @@ func (p *NimbusGetBlobReplicationResult) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43756,7 +44949,7 @@ func (p *NimbusGetBlobReplicationResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetBlobReplicationResult",
+		Type:  "*wire.NimbusGetBlobReplicationResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43765,25 +44958,20 @@ func (p *NimbusGetBlobReplicationResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetBlobReplicationResult)(nil)
 
 // Attributes:
-//  - Key
-//  - Replication
-// 
+//   - Key
+//   - Replication
 type NimbusUpdateBlobReplicationArgs struct {
-	Key string `thrift:"key,1" db:"key" json:"key"`
-	Replication int32 `thrift:"replication,2" db:"replication" json:"replication"`
+	Key         string `thrift:"key,1" db:"key" json:"key"`
+	Replication int32  `thrift:"replication,2" db:"replication" json:"replication"`
 }
 
 func NewNimbusUpdateBlobReplicationArgs() *NimbusUpdateBlobReplicationArgs {
 	return &NimbusUpdateBlobReplicationArgs{}
 }
 
-
-
 func (p *NimbusUpdateBlobReplicationArgs) GetKey() string {
 	return p.Key
 }
-
-
 
 func (p *NimbusUpdateBlobReplicationArgs) GetReplication() int32 {
 	return p.Replication
@@ -43793,7 +44981,6 @@ func (p *NimbusUpdateBlobReplicationArgs) Read(ctx context.Context, iprot thrift
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -43862,8 +45049,12 @@ func (p *NimbusUpdateBlobReplicationArgs) Write(ctx context.Context, oprot thrif
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -43912,7 +45103,7 @@ func (p *NimbusUpdateBlobReplicationArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUpdateBlobReplicationArgs",
+		Type:  "*wire.NimbusUpdateBlobReplicationArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -43921,14 +45112,13 @@ func (p *NimbusUpdateBlobReplicationArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUpdateBlobReplicationArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-//  - Knf
-// 
+//   - Success
+//   - Aze
+//   - Knf
 type NimbusUpdateBlobReplicationResult struct {
-	Success *int32 `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	Knf *KeyNotFoundException `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+	Success *int32                  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
 }
 
 func NewNimbusUpdateBlobReplicationResult() *NimbusUpdateBlobReplicationResult {
@@ -43978,7 +45168,6 @@ func (p *NimbusUpdateBlobReplicationResult) Read(ctx context.Context, iprot thri
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44064,9 +45253,15 @@ func (p *NimbusUpdateBlobReplicationResult) Write(ctx context.Context, oprot thr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44134,7 +45329,7 @@ func (p *NimbusUpdateBlobReplicationResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUpdateBlobReplicationResult",
+		Type:  "*wire.NimbusUpdateBlobReplicationResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44143,8 +45338,7 @@ func (p *NimbusUpdateBlobReplicationResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUpdateBlobReplicationResult)(nil)
 
 // Attributes:
-//  - Key
-// 
+//   - Key
 type NimbusCreateStateInZookeeperArgs struct {
 	Key string `thrift:"key,1" db:"key" json:"key"`
 }
@@ -44152,8 +45346,6 @@ type NimbusCreateStateInZookeeperArgs struct {
 func NewNimbusCreateStateInZookeeperArgs() *NimbusCreateStateInZookeeperArgs {
 	return &NimbusCreateStateInZookeeperArgs{}
 }
-
-
 
 func (p *NimbusCreateStateInZookeeperArgs) GetKey() string {
 	return p.Key
@@ -44163,7 +45355,6 @@ func (p *NimbusCreateStateInZookeeperArgs) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44213,7 +45404,9 @@ func (p *NimbusCreateStateInZookeeperArgs) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44249,7 +45442,7 @@ func (p *NimbusCreateStateInZookeeperArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusCreateStateInZookeeperArgs",
+		Type:  "*wire.NimbusCreateStateInZookeeperArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44268,7 +45461,6 @@ func (p *NimbusCreateStateInZookeeperResult) Read(ctx context.Context, iprot thr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44318,7 +45510,7 @@ func (p *NimbusCreateStateInZookeeperResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusCreateStateInZookeeperResult",
+		Type:  "*wire.NimbusCreateStateInZookeeperResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44337,7 +45529,6 @@ func (p *NimbusBeginFileUploadArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44387,7 +45578,7 @@ func (p *NimbusBeginFileUploadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginFileUploadArgs",
+		Type:  "*wire.NimbusBeginFileUploadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44396,12 +45587,11 @@ func (p *NimbusBeginFileUploadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginFileUploadArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusBeginFileUploadResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusBeginFileUploadResult() *NimbusBeginFileUploadResult {
@@ -44438,7 +45628,6 @@ func (p *NimbusBeginFileUploadResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44506,8 +45695,12 @@ func (p *NimbusBeginFileUploadResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44560,7 +45753,7 @@ func (p *NimbusBeginFileUploadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginFileUploadResult",
+		Type:  "*wire.NimbusBeginFileUploadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44569,25 +45762,20 @@ func (p *NimbusBeginFileUploadResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginFileUploadResult)(nil)
 
 // Attributes:
-//  - Location
-//  - Chunk
-// 
+//   - Location
+//   - Chunk
 type NimbusUploadChunkArgs struct {
 	Location string `thrift:"location,1" db:"location" json:"location"`
-	Chunk []byte `thrift:"chunk,2" db:"chunk" json:"chunk"`
+	Chunk    []byte `thrift:"chunk,2" db:"chunk" json:"chunk"`
 }
 
 func NewNimbusUploadChunkArgs() *NimbusUploadChunkArgs {
 	return &NimbusUploadChunkArgs{}
 }
 
-
-
 func (p *NimbusUploadChunkArgs) GetLocation() string {
 	return p.Location
 }
-
-
 
 func (p *NimbusUploadChunkArgs) GetChunk() []byte {
 	return p.Chunk
@@ -44597,7 +45785,6 @@ func (p *NimbusUploadChunkArgs) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44666,8 +45853,12 @@ func (p *NimbusUploadChunkArgs) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44716,7 +45907,7 @@ func (p *NimbusUploadChunkArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadChunkArgs",
+		Type:  "*wire.NimbusUploadChunkArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44725,8 +45916,7 @@ func (p *NimbusUploadChunkArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadChunkArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusUploadChunkResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -44752,7 +45942,6 @@ func (p *NimbusUploadChunkResult) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44801,7 +45990,9 @@ func (p *NimbusUploadChunkResult) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44839,7 +46030,7 @@ func (p *NimbusUploadChunkResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusUploadChunkResult",
+		Type:  "*wire.NimbusUploadChunkResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44848,8 +46039,7 @@ func (p *NimbusUploadChunkResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusUploadChunkResult)(nil)
 
 // Attributes:
-//  - Location
-// 
+//   - Location
 type NimbusFinishFileUploadArgs struct {
 	Location string `thrift:"location,1" db:"location" json:"location"`
 }
@@ -44857,8 +46047,6 @@ type NimbusFinishFileUploadArgs struct {
 func NewNimbusFinishFileUploadArgs() *NimbusFinishFileUploadArgs {
 	return &NimbusFinishFileUploadArgs{}
 }
-
-
 
 func (p *NimbusFinishFileUploadArgs) GetLocation() string {
 	return p.Location
@@ -44868,7 +46056,6 @@ func (p *NimbusFinishFileUploadArgs) Read(ctx context.Context, iprot thrift.TPro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -44918,7 +46105,9 @@ func (p *NimbusFinishFileUploadArgs) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -44954,7 +46143,7 @@ func (p *NimbusFinishFileUploadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusFinishFileUploadArgs",
+		Type:  "*wire.NimbusFinishFileUploadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -44963,8 +46152,7 @@ func (p *NimbusFinishFileUploadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusFinishFileUploadArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusFinishFileUploadResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -44990,7 +46178,6 @@ func (p *NimbusFinishFileUploadResult) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45039,7 +46226,9 @@ func (p *NimbusFinishFileUploadResult) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -45077,7 +46266,7 @@ func (p *NimbusFinishFileUploadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusFinishFileUploadResult",
+		Type:  "*wire.NimbusFinishFileUploadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45086,8 +46275,7 @@ func (p *NimbusFinishFileUploadResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusFinishFileUploadResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusDownloadChunkArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -45095,8 +46283,6 @@ type NimbusDownloadChunkArgs struct {
 func NewNimbusDownloadChunkArgs() *NimbusDownloadChunkArgs {
 	return &NimbusDownloadChunkArgs{}
 }
-
-
 
 func (p *NimbusDownloadChunkArgs) GetID() string {
 	return p.ID
@@ -45106,7 +46292,6 @@ func (p *NimbusDownloadChunkArgs) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45156,7 +46341,9 @@ func (p *NimbusDownloadChunkArgs) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -45192,7 +46379,7 @@ func (p *NimbusDownloadChunkArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDownloadChunkArgs",
+		Type:  "*wire.NimbusDownloadChunkArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45201,12 +46388,11 @@ func (p *NimbusDownloadChunkArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusDownloadChunkArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusDownloadChunkResult struct {
-	Success []byte `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success []byte                  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusDownloadChunkResult() *NimbusDownloadChunkResult {
@@ -45214,7 +46400,6 @@ func NewNimbusDownloadChunkResult() *NimbusDownloadChunkResult {
 }
 
 var NimbusDownloadChunkResult_Success_DEFAULT []byte
-
 
 func (p *NimbusDownloadChunkResult) GetSuccess() []byte {
 	return p.Success
@@ -45241,7 +46426,6 @@ func (p *NimbusDownloadChunkResult) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45309,8 +46493,12 @@ func (p *NimbusDownloadChunkResult) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -45363,7 +46551,7 @@ func (p *NimbusDownloadChunkResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusDownloadChunkResult",
+		Type:  "*wire.NimbusDownloadChunkResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45382,7 +46570,6 @@ func (p *NimbusGetNimbusConfArgs) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45432,7 +46619,7 @@ func (p *NimbusGetNimbusConfArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetNimbusConfArgs",
+		Type:  "*wire.NimbusGetNimbusConfArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45441,12 +46628,11 @@ func (p *NimbusGetNimbusConfArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetNimbusConfArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetNimbusConfResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetNimbusConfResult() *NimbusGetNimbusConfResult {
@@ -45483,7 +46669,6 @@ func (p *NimbusGetNimbusConfResult) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45551,8 +46736,12 @@ func (p *NimbusGetNimbusConfResult) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -45605,7 +46794,7 @@ func (p *NimbusGetNimbusConfResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetNimbusConfResult",
+		Type:  "*wire.NimbusGetNimbusConfResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45624,7 +46813,6 @@ func (p *NimbusGetClusterInfoArgs) Read(ctx context.Context, iprot thrift.TProto
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45674,7 +46862,7 @@ func (p *NimbusGetClusterInfoArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetClusterInfoArgs",
+		Type:  "*wire.NimbusGetClusterInfoArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45683,12 +46871,11 @@ func (p *NimbusGetClusterInfoArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetClusterInfoArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetClusterInfoResult struct {
-	Success *ClusterSummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *ClusterSummary         `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetClusterInfoResult() *NimbusGetClusterInfoResult {
@@ -45725,7 +46912,6 @@ func (p *NimbusGetClusterInfoResult) Read(ctx context.Context, iprot thrift.TPro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45792,8 +46978,12 @@ func (p *NimbusGetClusterInfoResult) Write(ctx context.Context, oprot thrift.TPr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -45846,7 +47036,7 @@ func (p *NimbusGetClusterInfoResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetClusterInfoResult",
+		Type:  "*wire.NimbusGetClusterInfoResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45865,7 +47055,6 @@ func (p *NimbusGetTopologySummariesArgs) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -45915,7 +47104,7 @@ func (p *NimbusGetTopologySummariesArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummariesArgs",
+		Type:  "*wire.NimbusGetTopologySummariesArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -45924,12 +47113,11 @@ func (p *NimbusGetTopologySummariesArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologySummariesArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetTopologySummariesResult struct {
-	Success []*TopologySummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success []*TopologySummary      `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologySummariesResult() *NimbusGetTopologySummariesResult {
@@ -45937,7 +47125,6 @@ func NewNimbusGetTopologySummariesResult() *NimbusGetTopologySummariesResult {
 }
 
 var NimbusGetTopologySummariesResult_Success_DEFAULT []*TopologySummary
-
 
 func (p *NimbusGetTopologySummariesResult) GetSuccess() []*TopologySummary {
 	return p.Success
@@ -45964,7 +47151,6 @@ func (p *NimbusGetTopologySummariesResult) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46043,8 +47229,12 @@ func (p *NimbusGetTopologySummariesResult) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -46105,7 +47295,7 @@ func (p *NimbusGetTopologySummariesResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummariesResult",
+		Type:  "*wire.NimbusGetTopologySummariesResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46114,8 +47304,7 @@ func (p *NimbusGetTopologySummariesResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologySummariesResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusGetTopologySummaryByNameArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -46123,8 +47312,6 @@ type NimbusGetTopologySummaryByNameArgs struct {
 func NewNimbusGetTopologySummaryByNameArgs() *NimbusGetTopologySummaryByNameArgs {
 	return &NimbusGetTopologySummaryByNameArgs{}
 }
-
-
 
 func (p *NimbusGetTopologySummaryByNameArgs) GetName() string {
 	return p.Name
@@ -46134,7 +47321,6 @@ func (p *NimbusGetTopologySummaryByNameArgs) Read(ctx context.Context, iprot thr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46184,7 +47370,9 @@ func (p *NimbusGetTopologySummaryByNameArgs) Write(ctx context.Context, oprot th
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -46220,7 +47408,7 @@ func (p *NimbusGetTopologySummaryByNameArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummaryByNameArgs",
+		Type:  "*wire.NimbusGetTopologySummaryByNameArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46229,14 +47417,13 @@ func (p *NimbusGetTopologySummaryByNameArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologySummaryByNameArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologySummaryByNameResult struct {
-	Success *TopologySummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologySummary        `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologySummaryByNameResult() *NimbusGetTopologySummaryByNameResult {
@@ -46286,7 +47473,6 @@ func (p *NimbusGetTopologySummaryByNameResult) Read(ctx context.Context, iprot t
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46371,9 +47557,15 @@ func (p *NimbusGetTopologySummaryByNameResult) Write(ctx context.Context, oprot 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -46441,7 +47633,7 @@ func (p *NimbusGetTopologySummaryByNameResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummaryByNameResult",
+		Type:  "*wire.NimbusGetTopologySummaryByNameResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46450,8 +47642,7 @@ func (p *NimbusGetTopologySummaryByNameResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologySummaryByNameResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusGetTopologySummaryArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -46459,8 +47650,6 @@ type NimbusGetTopologySummaryArgs struct {
 func NewNimbusGetTopologySummaryArgs() *NimbusGetTopologySummaryArgs {
 	return &NimbusGetTopologySummaryArgs{}
 }
-
-
 
 func (p *NimbusGetTopologySummaryArgs) GetID() string {
 	return p.ID
@@ -46470,7 +47659,6 @@ func (p *NimbusGetTopologySummaryArgs) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46520,7 +47708,9 @@ func (p *NimbusGetTopologySummaryArgs) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -46556,7 +47746,7 @@ func (p *NimbusGetTopologySummaryArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummaryArgs",
+		Type:  "*wire.NimbusGetTopologySummaryArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46565,14 +47755,13 @@ func (p *NimbusGetTopologySummaryArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologySummaryArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologySummaryResult struct {
-	Success *TopologySummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologySummary        `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologySummaryResult() *NimbusGetTopologySummaryResult {
@@ -46622,7 +47811,6 @@ func (p *NimbusGetTopologySummaryResult) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46707,9 +47895,15 @@ func (p *NimbusGetTopologySummaryResult) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -46777,7 +47971,7 @@ func (p *NimbusGetTopologySummaryResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologySummaryResult",
+		Type:  "*wire.NimbusGetTopologySummaryResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46796,7 +47990,6 @@ func (p *NimbusGetLeaderArgs) Read(ctx context.Context, iprot thrift.TProtocol) 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46846,7 +48039,7 @@ func (p *NimbusGetLeaderArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetLeaderArgs",
+		Type:  "*wire.NimbusGetLeaderArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -46855,12 +48048,11 @@ func (p *NimbusGetLeaderArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetLeaderArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetLeaderResult struct {
-	Success *NimbusSummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *NimbusSummary          `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetLeaderResult() *NimbusGetLeaderResult {
@@ -46897,7 +48089,6 @@ func (p *NimbusGetLeaderResult) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -46964,8 +48155,12 @@ func (p *NimbusGetLeaderResult) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47018,7 +48213,7 @@ func (p *NimbusGetLeaderResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetLeaderResult",
+		Type:  "*wire.NimbusGetLeaderResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47027,8 +48222,7 @@ func (p *NimbusGetLeaderResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetLeaderResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusIsTopologyNameAllowedArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -47036,8 +48230,6 @@ type NimbusIsTopologyNameAllowedArgs struct {
 func NewNimbusIsTopologyNameAllowedArgs() *NimbusIsTopologyNameAllowedArgs {
 	return &NimbusIsTopologyNameAllowedArgs{}
 }
-
-
 
 func (p *NimbusIsTopologyNameAllowedArgs) GetName() string {
 	return p.Name
@@ -47047,7 +48239,6 @@ func (p *NimbusIsTopologyNameAllowedArgs) Read(ctx context.Context, iprot thrift
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47097,7 +48288,9 @@ func (p *NimbusIsTopologyNameAllowedArgs) Write(ctx context.Context, oprot thrif
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47133,7 +48326,7 @@ func (p *NimbusIsTopologyNameAllowedArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusIsTopologyNameAllowedArgs",
+		Type:  "*wire.NimbusIsTopologyNameAllowedArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47142,12 +48335,11 @@ func (p *NimbusIsTopologyNameAllowedArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusIsTopologyNameAllowedArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusIsTopologyNameAllowedResult struct {
-	Success *bool `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *bool                   `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusIsTopologyNameAllowedResult() *NimbusIsTopologyNameAllowedResult {
@@ -47184,7 +48376,6 @@ func (p *NimbusIsTopologyNameAllowedResult) Read(ctx context.Context, iprot thri
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47252,8 +48443,12 @@ func (p *NimbusIsTopologyNameAllowedResult) Write(ctx context.Context, oprot thr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47306,7 +48501,7 @@ func (p *NimbusIsTopologyNameAllowedResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusIsTopologyNameAllowedResult",
+		Type:  "*wire.NimbusIsTopologyNameAllowedResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47315,8 +48510,7 @@ func (p *NimbusIsTopologyNameAllowedResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusIsTopologyNameAllowedResult)(nil)
 
 // Attributes:
-//  - Name
-// 
+//   - Name
 type NimbusGetTopologyInfoByNameArgs struct {
 	Name string `thrift:"name,1" db:"name" json:"name"`
 }
@@ -47324,8 +48518,6 @@ type NimbusGetTopologyInfoByNameArgs struct {
 func NewNimbusGetTopologyInfoByNameArgs() *NimbusGetTopologyInfoByNameArgs {
 	return &NimbusGetTopologyInfoByNameArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyInfoByNameArgs) GetName() string {
 	return p.Name
@@ -47335,7 +48527,6 @@ func (p *NimbusGetTopologyInfoByNameArgs) Read(ctx context.Context, iprot thrift
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47385,7 +48576,9 @@ func (p *NimbusGetTopologyInfoByNameArgs) Write(ctx context.Context, oprot thrif
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47421,7 +48614,7 @@ func (p *NimbusGetTopologyInfoByNameArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoByNameArgs",
+		Type:  "*wire.NimbusGetTopologyInfoByNameArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47430,14 +48623,13 @@ func (p *NimbusGetTopologyInfoByNameArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoByNameArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyInfoByNameResult struct {
-	Success *TopologyInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologyInfo           `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyInfoByNameResult() *NimbusGetTopologyInfoByNameResult {
@@ -47487,7 +48679,6 @@ func (p *NimbusGetTopologyInfoByNameResult) Read(ctx context.Context, iprot thri
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47572,9 +48763,15 @@ func (p *NimbusGetTopologyInfoByNameResult) Write(ctx context.Context, oprot thr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47642,7 +48839,7 @@ func (p *NimbusGetTopologyInfoByNameResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoByNameResult",
+		Type:  "*wire.NimbusGetTopologyInfoByNameResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47651,8 +48848,7 @@ func (p *NimbusGetTopologyInfoByNameResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoByNameResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusGetTopologyInfoArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -47660,8 +48856,6 @@ type NimbusGetTopologyInfoArgs struct {
 func NewNimbusGetTopologyInfoArgs() *NimbusGetTopologyInfoArgs {
 	return &NimbusGetTopologyInfoArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyInfoArgs) GetID() string {
 	return p.ID
@@ -47671,7 +48865,6 @@ func (p *NimbusGetTopologyInfoArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47721,7 +48914,9 @@ func (p *NimbusGetTopologyInfoArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47757,7 +48952,7 @@ func (p *NimbusGetTopologyInfoArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoArgs",
+		Type:  "*wire.NimbusGetTopologyInfoArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47766,14 +48961,13 @@ func (p *NimbusGetTopologyInfoArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyInfoResult struct {
-	Success *TopologyInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologyInfo           `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyInfoResult() *NimbusGetTopologyInfoResult {
@@ -47823,7 +49017,6 @@ func (p *NimbusGetTopologyInfoResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -47908,9 +49101,15 @@ func (p *NimbusGetTopologyInfoResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -47978,7 +49177,7 @@ func (p *NimbusGetTopologyInfoResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoResult",
+		Type:  "*wire.NimbusGetTopologyInfoResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -47987,19 +49186,16 @@ func (p *NimbusGetTopologyInfoResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoResult)(nil)
 
 // Attributes:
-//  - Name
-//  - Options
-// 
+//   - Name
+//   - Options
 type NimbusGetTopologyInfoByNameWithOptsArgs struct {
-	Name string `thrift:"name,1" db:"name" json:"name"`
+	Name    string          `thrift:"name,1" db:"name" json:"name"`
 	Options *GetInfoOptions `thrift:"options,2" db:"options" json:"options"`
 }
 
 func NewNimbusGetTopologyInfoByNameWithOptsArgs() *NimbusGetTopologyInfoByNameWithOptsArgs {
 	return &NimbusGetTopologyInfoByNameWithOptsArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyInfoByNameWithOptsArgs) GetName() string {
 	return p.Name
@@ -48022,7 +49218,6 @@ func (p *NimbusGetTopologyInfoByNameWithOptsArgs) Read(ctx context.Context, ipro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -48090,8 +49285,12 @@ func (p *NimbusGetTopologyInfoByNameWithOptsArgs) Write(ctx context.Context, opr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -48140,7 +49339,7 @@ func (p *NimbusGetTopologyInfoByNameWithOptsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoByNameWithOptsArgs",
+		Type:  "*wire.NimbusGetTopologyInfoByNameWithOptsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -48149,14 +49348,13 @@ func (p *NimbusGetTopologyInfoByNameWithOptsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoByNameWithOptsArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyInfoByNameWithOptsResult struct {
-	Success *TopologyInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologyInfo           `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyInfoByNameWithOptsResult() *NimbusGetTopologyInfoByNameWithOptsResult {
@@ -48206,7 +49404,6 @@ func (p *NimbusGetTopologyInfoByNameWithOptsResult) Read(ctx context.Context, ip
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -48291,9 +49488,15 @@ func (p *NimbusGetTopologyInfoByNameWithOptsResult) Write(ctx context.Context, o
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -48361,7 +49564,7 @@ func (p *NimbusGetTopologyInfoByNameWithOptsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoByNameWithOptsResult",
+		Type:  "*wire.NimbusGetTopologyInfoByNameWithOptsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -48370,19 +49573,16 @@ func (p *NimbusGetTopologyInfoByNameWithOptsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoByNameWithOptsResult)(nil)
 
 // Attributes:
-//  - ID
-//  - Options
-// 
+//   - ID
+//   - Options
 type NimbusGetTopologyInfoWithOptsArgs struct {
-	ID string `thrift:"id,1" db:"id" json:"id"`
+	ID      string          `thrift:"id,1" db:"id" json:"id"`
 	Options *GetInfoOptions `thrift:"options,2" db:"options" json:"options"`
 }
 
 func NewNimbusGetTopologyInfoWithOptsArgs() *NimbusGetTopologyInfoWithOptsArgs {
 	return &NimbusGetTopologyInfoWithOptsArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyInfoWithOptsArgs) GetID() string {
 	return p.ID
@@ -48405,7 +49605,6 @@ func (p *NimbusGetTopologyInfoWithOptsArgs) Read(ctx context.Context, iprot thri
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -48473,8 +49672,12 @@ func (p *NimbusGetTopologyInfoWithOptsArgs) Write(ctx context.Context, oprot thr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -48523,7 +49726,7 @@ func (p *NimbusGetTopologyInfoWithOptsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoWithOptsArgs",
+		Type:  "*wire.NimbusGetTopologyInfoWithOptsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -48532,14 +49735,13 @@ func (p *NimbusGetTopologyInfoWithOptsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoWithOptsArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyInfoWithOptsResult struct {
-	Success *TopologyInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologyInfo           `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyInfoWithOptsResult() *NimbusGetTopologyInfoWithOptsResult {
@@ -48589,7 +49791,6 @@ func (p *NimbusGetTopologyInfoWithOptsResult) Read(ctx context.Context, iprot th
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -48674,9 +49875,15 @@ func (p *NimbusGetTopologyInfoWithOptsResult) Write(ctx context.Context, oprot t
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -48744,7 +49951,7 @@ func (p *NimbusGetTopologyInfoWithOptsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyInfoWithOptsResult",
+		Type:  "*wire.NimbusGetTopologyInfoWithOptsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -48753,33 +49960,26 @@ func (p *NimbusGetTopologyInfoWithOptsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyInfoWithOptsResult)(nil)
 
 // Attributes:
-//  - ID
-//  - Window
-//  - IsIncludeSys
-// 
+//   - ID
+//   - Window
+//   - IsIncludeSys
 type NimbusGetTopologyPageInfoArgs struct {
-	ID string `thrift:"id,1" db:"id" json:"id"`
-	Window string `thrift:"window,2" db:"window" json:"window"`
-	IsIncludeSys bool `thrift:"is_include_sys,3" db:"is_include_sys" json:"is_include_sys"`
+	ID           string `thrift:"id,1" db:"id" json:"id"`
+	Window       string `thrift:"window,2" db:"window" json:"window"`
+	IsIncludeSys bool   `thrift:"is_include_sys,3" db:"is_include_sys" json:"is_include_sys"`
 }
 
 func NewNimbusGetTopologyPageInfoArgs() *NimbusGetTopologyPageInfoArgs {
 	return &NimbusGetTopologyPageInfoArgs{}
 }
 
-
-
 func (p *NimbusGetTopologyPageInfoArgs) GetID() string {
 	return p.ID
 }
 
-
-
 func (p *NimbusGetTopologyPageInfoArgs) GetWindow() string {
 	return p.Window
 }
-
-
 
 func (p *NimbusGetTopologyPageInfoArgs) GetIsIncludeSys() bool {
 	return p.IsIncludeSys
@@ -48789,7 +49989,6 @@ func (p *NimbusGetTopologyPageInfoArgs) Read(ctx context.Context, iprot thrift.T
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -48877,9 +50076,15 @@ func (p *NimbusGetTopologyPageInfoArgs) Write(ctx context.Context, oprot thrift.
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -48941,7 +50146,7 @@ func (p *NimbusGetTopologyPageInfoArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyPageInfoArgs",
+		Type:  "*wire.NimbusGetTopologyPageInfoArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -48950,14 +50155,13 @@ func (p *NimbusGetTopologyPageInfoArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyPageInfoArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyPageInfoResult struct {
-	Success *TopologyPageInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *TopologyPageInfo       `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyPageInfoResult() *NimbusGetTopologyPageInfoResult {
@@ -49007,7 +50211,6 @@ func (p *NimbusGetTopologyPageInfoResult) Read(ctx context.Context, iprot thrift
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -49092,9 +50295,15 @@ func (p *NimbusGetTopologyPageInfoResult) Write(ctx context.Context, oprot thrif
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -49162,7 +50371,7 @@ func (p *NimbusGetTopologyPageInfoResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyPageInfoResult",
+		Type:  "*wire.NimbusGetTopologyPageInfoResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -49171,33 +50380,26 @@ func (p *NimbusGetTopologyPageInfoResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyPageInfoResult)(nil)
 
 // Attributes:
-//  - ID
-//  - Host
-//  - IsIncludeSys
-// 
+//   - ID
+//   - Host
+//   - IsIncludeSys
 type NimbusGetSupervisorPageInfoArgs struct {
-	ID string `thrift:"id,1" db:"id" json:"id"`
-	Host string `thrift:"host,2" db:"host" json:"host"`
-	IsIncludeSys bool `thrift:"is_include_sys,3" db:"is_include_sys" json:"is_include_sys"`
+	ID           string `thrift:"id,1" db:"id" json:"id"`
+	Host         string `thrift:"host,2" db:"host" json:"host"`
+	IsIncludeSys bool   `thrift:"is_include_sys,3" db:"is_include_sys" json:"is_include_sys"`
 }
 
 func NewNimbusGetSupervisorPageInfoArgs() *NimbusGetSupervisorPageInfoArgs {
 	return &NimbusGetSupervisorPageInfoArgs{}
 }
 
-
-
 func (p *NimbusGetSupervisorPageInfoArgs) GetID() string {
 	return p.ID
 }
 
-
-
 func (p *NimbusGetSupervisorPageInfoArgs) GetHost() string {
 	return p.Host
 }
-
-
 
 func (p *NimbusGetSupervisorPageInfoArgs) GetIsIncludeSys() bool {
 	return p.IsIncludeSys
@@ -49207,7 +50409,6 @@ func (p *NimbusGetSupervisorPageInfoArgs) Read(ctx context.Context, iprot thrift
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -49295,9 +50496,15 @@ func (p *NimbusGetSupervisorPageInfoArgs) Write(ctx context.Context, oprot thrif
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -49359,7 +50566,7 @@ func (p *NimbusGetSupervisorPageInfoArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetSupervisorPageInfoArgs",
+		Type:  "*wire.NimbusGetSupervisorPageInfoArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -49368,14 +50575,13 @@ func (p *NimbusGetSupervisorPageInfoArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetSupervisorPageInfoArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetSupervisorPageInfoResult struct {
-	Success *SupervisorPageInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *SupervisorPageInfo     `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetSupervisorPageInfoResult() *NimbusGetSupervisorPageInfoResult {
@@ -49425,7 +50631,6 @@ func (p *NimbusGetSupervisorPageInfoResult) Read(ctx context.Context, iprot thri
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -49510,9 +50715,15 @@ func (p *NimbusGetSupervisorPageInfoResult) Write(ctx context.Context, oprot thr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -49580,7 +50791,7 @@ func (p *NimbusGetSupervisorPageInfoResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetSupervisorPageInfoResult",
+		Type:  "*wire.NimbusGetSupervisorPageInfoResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -49589,41 +50800,32 @@ func (p *NimbusGetSupervisorPageInfoResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetSupervisorPageInfoResult)(nil)
 
 // Attributes:
-//  - TopologyID
-//  - ComponentID
-//  - Window
-//  - IsIncludeSys
-// 
+//   - TopologyID
+//   - ComponentID
+//   - Window
+//   - IsIncludeSys
 type NimbusGetComponentPageInfoArgs struct {
-	TopologyID string `thrift:"topology_id,1" db:"topology_id" json:"topology_id"`
-	ComponentID string `thrift:"component_id,2" db:"component_id" json:"component_id"`
-	Window string `thrift:"window,3" db:"window" json:"window"`
-	IsIncludeSys bool `thrift:"is_include_sys,4" db:"is_include_sys" json:"is_include_sys"`
+	TopologyID   string `thrift:"topology_id,1" db:"topology_id" json:"topology_id"`
+	ComponentID  string `thrift:"component_id,2" db:"component_id" json:"component_id"`
+	Window       string `thrift:"window,3" db:"window" json:"window"`
+	IsIncludeSys bool   `thrift:"is_include_sys,4" db:"is_include_sys" json:"is_include_sys"`
 }
 
 func NewNimbusGetComponentPageInfoArgs() *NimbusGetComponentPageInfoArgs {
 	return &NimbusGetComponentPageInfoArgs{}
 }
 
-
-
 func (p *NimbusGetComponentPageInfoArgs) GetTopologyID() string {
 	return p.TopologyID
 }
-
-
 
 func (p *NimbusGetComponentPageInfoArgs) GetComponentID() string {
 	return p.ComponentID
 }
 
-
-
 func (p *NimbusGetComponentPageInfoArgs) GetWindow() string {
 	return p.Window
 }
-
-
 
 func (p *NimbusGetComponentPageInfoArgs) GetIsIncludeSys() bool {
 	return p.IsIncludeSys
@@ -49633,7 +50835,6 @@ func (p *NimbusGetComponentPageInfoArgs) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -49740,10 +50941,18 @@ func (p *NimbusGetComponentPageInfoArgs) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
-		if err := p.writeField3(ctx, oprot); err != nil { return err }
-		if err := p.writeField4(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -49818,7 +51027,7 @@ func (p *NimbusGetComponentPageInfoArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetComponentPageInfoArgs",
+		Type:  "*wire.NimbusGetComponentPageInfoArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -49827,14 +51036,13 @@ func (p *NimbusGetComponentPageInfoArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetComponentPageInfoArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetComponentPageInfoResult struct {
-	Success *ComponentPageInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *ComponentPageInfo      `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetComponentPageInfoResult() *NimbusGetComponentPageInfoResult {
@@ -49884,7 +51092,6 @@ func (p *NimbusGetComponentPageInfoResult) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -49969,9 +51176,15 @@ func (p *NimbusGetComponentPageInfoResult) Write(ctx context.Context, oprot thri
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50039,7 +51252,7 @@ func (p *NimbusGetComponentPageInfoResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetComponentPageInfoResult",
+		Type:  "*wire.NimbusGetComponentPageInfoResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50048,8 +51261,7 @@ func (p *NimbusGetComponentPageInfoResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetComponentPageInfoResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusGetTopologyConfArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -50057,8 +51269,6 @@ type NimbusGetTopologyConfArgs struct {
 func NewNimbusGetTopologyConfArgs() *NimbusGetTopologyConfArgs {
 	return &NimbusGetTopologyConfArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyConfArgs) GetID() string {
 	return p.ID
@@ -50068,7 +51278,6 @@ func (p *NimbusGetTopologyConfArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50118,7 +51327,9 @@ func (p *NimbusGetTopologyConfArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50154,7 +51365,7 @@ func (p *NimbusGetTopologyConfArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyConfArgs",
+		Type:  "*wire.NimbusGetTopologyConfArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50163,14 +51374,13 @@ func (p *NimbusGetTopologyConfArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyConfArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyConfResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyConfResult() *NimbusGetTopologyConfResult {
@@ -50220,7 +51430,6 @@ func (p *NimbusGetTopologyConfResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50306,9 +51515,15 @@ func (p *NimbusGetTopologyConfResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50376,7 +51591,7 @@ func (p *NimbusGetTopologyConfResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyConfResult",
+		Type:  "*wire.NimbusGetTopologyConfResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50385,8 +51600,7 @@ func (p *NimbusGetTopologyConfResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyConfResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusGetTopologyArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -50394,8 +51608,6 @@ type NimbusGetTopologyArgs struct {
 func NewNimbusGetTopologyArgs() *NimbusGetTopologyArgs {
 	return &NimbusGetTopologyArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyArgs) GetID() string {
 	return p.ID
@@ -50405,7 +51617,6 @@ func (p *NimbusGetTopologyArgs) Read(ctx context.Context, iprot thrift.TProtocol
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50455,7 +51666,9 @@ func (p *NimbusGetTopologyArgs) Write(ctx context.Context, oprot thrift.TProtoco
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50491,7 +51704,7 @@ func (p *NimbusGetTopologyArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyArgs",
+		Type:  "*wire.NimbusGetTopologyArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50500,14 +51713,13 @@ func (p *NimbusGetTopologyArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetTopologyResult struct {
-	Success *StormTopology `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *StormTopology          `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyResult() *NimbusGetTopologyResult {
@@ -50557,7 +51769,6 @@ func (p *NimbusGetTopologyResult) Read(ctx context.Context, iprot thrift.TProtoc
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50642,9 +51853,15 @@ func (p *NimbusGetTopologyResult) Write(ctx context.Context, oprot thrift.TProto
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50712,7 +51929,7 @@ func (p *NimbusGetTopologyResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyResult",
+		Type:  "*wire.NimbusGetTopologyResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50721,8 +51938,7 @@ func (p *NimbusGetTopologyResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type NimbusGetUserTopologyArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -50730,8 +51946,6 @@ type NimbusGetUserTopologyArgs struct {
 func NewNimbusGetUserTopologyArgs() *NimbusGetUserTopologyArgs {
 	return &NimbusGetUserTopologyArgs{}
 }
-
-
 
 func (p *NimbusGetUserTopologyArgs) GetID() string {
 	return p.ID
@@ -50741,7 +51955,6 @@ func (p *NimbusGetUserTopologyArgs) Read(ctx context.Context, iprot thrift.TProt
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50791,7 +52004,9 @@ func (p *NimbusGetUserTopologyArgs) Write(ctx context.Context, oprot thrift.TPro
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -50827,7 +52042,7 @@ func (p *NimbusGetUserTopologyArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetUserTopologyArgs",
+		Type:  "*wire.NimbusGetUserTopologyArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -50836,14 +52051,13 @@ func (p *NimbusGetUserTopologyArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetUserTopologyArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type NimbusGetUserTopologyResult struct {
-	Success *StormTopology `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *StormTopology          `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetUserTopologyResult() *NimbusGetUserTopologyResult {
@@ -50893,7 +52107,6 @@ func (p *NimbusGetUserTopologyResult) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -50978,9 +52191,15 @@ func (p *NimbusGetUserTopologyResult) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51048,7 +52267,7 @@ func (p *NimbusGetUserTopologyResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetUserTopologyResult",
+		Type:  "*wire.NimbusGetUserTopologyResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51057,8 +52276,7 @@ func (p *NimbusGetUserTopologyResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetUserTopologyResult)(nil)
 
 // Attributes:
-//  - User
-// 
+//   - User
 type NimbusGetTopologyHistoryArgs struct {
 	User string `thrift:"user,1" db:"user" json:"user"`
 }
@@ -51066,8 +52284,6 @@ type NimbusGetTopologyHistoryArgs struct {
 func NewNimbusGetTopologyHistoryArgs() *NimbusGetTopologyHistoryArgs {
 	return &NimbusGetTopologyHistoryArgs{}
 }
-
-
 
 func (p *NimbusGetTopologyHistoryArgs) GetUser() string {
 	return p.User
@@ -51077,7 +52293,6 @@ func (p *NimbusGetTopologyHistoryArgs) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51127,7 +52342,9 @@ func (p *NimbusGetTopologyHistoryArgs) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51163,7 +52380,7 @@ func (p *NimbusGetTopologyHistoryArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyHistoryArgs",
+		Type:  "*wire.NimbusGetTopologyHistoryArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51172,12 +52389,11 @@ func (p *NimbusGetTopologyHistoryArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyHistoryArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetTopologyHistoryResult struct {
-	Success *TopologyHistoryInfo `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *TopologyHistoryInfo    `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetTopologyHistoryResult() *NimbusGetTopologyHistoryResult {
@@ -51214,7 +52430,6 @@ func (p *NimbusGetTopologyHistoryResult) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51281,8 +52496,12 @@ func (p *NimbusGetTopologyHistoryResult) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51335,7 +52554,7 @@ func (p *NimbusGetTopologyHistoryResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetTopologyHistoryResult",
+		Type:  "*wire.NimbusGetTopologyHistoryResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51344,8 +52563,7 @@ func (p *NimbusGetTopologyHistoryResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetTopologyHistoryResult)(nil)
 
 // Attributes:
-//  - Owner
-// 
+//   - Owner
 type NimbusGetOwnerResourceSummariesArgs struct {
 	Owner string `thrift:"owner,1" db:"owner" json:"owner"`
 }
@@ -51353,8 +52571,6 @@ type NimbusGetOwnerResourceSummariesArgs struct {
 func NewNimbusGetOwnerResourceSummariesArgs() *NimbusGetOwnerResourceSummariesArgs {
 	return &NimbusGetOwnerResourceSummariesArgs{}
 }
-
-
 
 func (p *NimbusGetOwnerResourceSummariesArgs) GetOwner() string {
 	return p.Owner
@@ -51364,7 +52580,6 @@ func (p *NimbusGetOwnerResourceSummariesArgs) Read(ctx context.Context, iprot th
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51414,7 +52629,9 @@ func (p *NimbusGetOwnerResourceSummariesArgs) Write(ctx context.Context, oprot t
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51450,7 +52667,7 @@ func (p *NimbusGetOwnerResourceSummariesArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetOwnerResourceSummariesArgs",
+		Type:  "*wire.NimbusGetOwnerResourceSummariesArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51459,12 +52676,11 @@ func (p *NimbusGetOwnerResourceSummariesArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetOwnerResourceSummariesArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetOwnerResourceSummariesResult struct {
 	Success []*OwnerResourceSummary `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetOwnerResourceSummariesResult() *NimbusGetOwnerResourceSummariesResult {
@@ -51472,7 +52688,6 @@ func NewNimbusGetOwnerResourceSummariesResult() *NimbusGetOwnerResourceSummaries
 }
 
 var NimbusGetOwnerResourceSummariesResult_Success_DEFAULT []*OwnerResourceSummary
-
 
 func (p *NimbusGetOwnerResourceSummariesResult) GetSuccess() []*OwnerResourceSummary {
 	return p.Success
@@ -51499,7 +52714,6 @@ func (p *NimbusGetOwnerResourceSummariesResult) Read(ctx context.Context, iprot 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51578,8 +52792,12 @@ func (p *NimbusGetOwnerResourceSummariesResult) Write(ctx context.Context, oprot
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51640,7 +52858,7 @@ func (p *NimbusGetOwnerResourceSummariesResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetOwnerResourceSummariesResult",
+		Type:  "*wire.NimbusGetOwnerResourceSummariesResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51649,8 +52867,7 @@ func (p *NimbusGetOwnerResourceSummariesResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetOwnerResourceSummariesResult)(nil)
 
 // Attributes:
-//  - Node
-// 
+//   - Node
 type NimbusGetSupervisorAssignmentsArgs struct {
 	Node string `thrift:"node,1" db:"node" json:"node"`
 }
@@ -51658,8 +52875,6 @@ type NimbusGetSupervisorAssignmentsArgs struct {
 func NewNimbusGetSupervisorAssignmentsArgs() *NimbusGetSupervisorAssignmentsArgs {
 	return &NimbusGetSupervisorAssignmentsArgs{}
 }
-
-
 
 func (p *NimbusGetSupervisorAssignmentsArgs) GetNode() string {
 	return p.Node
@@ -51669,7 +52884,6 @@ func (p *NimbusGetSupervisorAssignmentsArgs) Read(ctx context.Context, iprot thr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51719,7 +52933,9 @@ func (p *NimbusGetSupervisorAssignmentsArgs) Write(ctx context.Context, oprot th
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51755,7 +52971,7 @@ func (p *NimbusGetSupervisorAssignmentsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetSupervisorAssignmentsArgs",
+		Type:  "*wire.NimbusGetSupervisorAssignmentsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51764,12 +52980,11 @@ func (p *NimbusGetSupervisorAssignmentsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetSupervisorAssignmentsArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusGetSupervisorAssignmentsResult struct {
-	Success *SupervisorAssignments `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *SupervisorAssignments  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusGetSupervisorAssignmentsResult() *NimbusGetSupervisorAssignmentsResult {
@@ -51806,7 +53021,6 @@ func (p *NimbusGetSupervisorAssignmentsResult) Read(ctx context.Context, iprot t
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -51873,8 +53087,12 @@ func (p *NimbusGetSupervisorAssignmentsResult) Write(ctx context.Context, oprot 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -51927,7 +53145,7 @@ func (p *NimbusGetSupervisorAssignmentsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusGetSupervisorAssignmentsResult",
+		Type:  "*wire.NimbusGetSupervisorAssignmentsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -51936,8 +53154,7 @@ func (p *NimbusGetSupervisorAssignmentsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusGetSupervisorAssignmentsResult)(nil)
 
 // Attributes:
-//  - Heartbeats
-// 
+//   - Heartbeats
 type NimbusSendSupervisorWorkerHeartbeatsArgs struct {
 	Heartbeats *SupervisorWorkerHeartbeats `thrift:"heartbeats,1" db:"heartbeats" json:"heartbeats"`
 }
@@ -51963,7 +53180,6 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsArgs) Read(ctx context.Context, ipr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52012,7 +53228,9 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsArgs) Write(ctx context.Context, op
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52048,7 +53266,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSendSupervisorWorkerHeartbeatsArgs",
+		Type:  "*wire.NimbusSendSupervisorWorkerHeartbeatsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52057,8 +53275,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSendSupervisorWorkerHeartbeatsArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type NimbusSendSupervisorWorkerHeartbeatsResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -52084,7 +53301,6 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsResult) Read(ctx context.Context, i
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52133,7 +53349,9 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsResult) Write(ctx context.Context, 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52171,7 +53389,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSendSupervisorWorkerHeartbeatsResult",
+		Type:  "*wire.NimbusSendSupervisorWorkerHeartbeatsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52180,8 +53398,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSendSupervisorWorkerHeartbeatsResult)(nil)
 
 // Attributes:
-//  - Heartbeat
-// 
+//   - Heartbeat
 type NimbusSendSupervisorWorkerHeartbeatArgs struct {
 	Heartbeat *SupervisorWorkerHeartbeat `thrift:"heartbeat,1" db:"heartbeat" json:"heartbeat"`
 }
@@ -52207,7 +53424,6 @@ func (p *NimbusSendSupervisorWorkerHeartbeatArgs) Read(ctx context.Context, ipro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52256,7 +53472,9 @@ func (p *NimbusSendSupervisorWorkerHeartbeatArgs) Write(ctx context.Context, opr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52292,7 +53510,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSendSupervisorWorkerHeartbeatArgs",
+		Type:  "*wire.NimbusSendSupervisorWorkerHeartbeatArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52301,12 +53519,11 @@ func (p *NimbusSendSupervisorWorkerHeartbeatArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSendSupervisorWorkerHeartbeatArgs)(nil)
 
 // Attributes:
-//  - Aze
-//  - E
-// 
+//   - Aze
+//   - E
 type NimbusSendSupervisorWorkerHeartbeatResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
-	E *NotAliveException `thrift:"e,2" db:"e" json:"e,omitempty"`
+	E   *NotAliveException      `thrift:"e,2" db:"e" json:"e,omitempty"`
 }
 
 func NewNimbusSendSupervisorWorkerHeartbeatResult() *NimbusSendSupervisorWorkerHeartbeatResult {
@@ -52343,7 +53560,6 @@ func (p *NimbusSendSupervisorWorkerHeartbeatResult) Read(ctx context.Context, ip
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52410,8 +53626,12 @@ func (p *NimbusSendSupervisorWorkerHeartbeatResult) Write(ctx context.Context, o
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52464,7 +53684,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusSendSupervisorWorkerHeartbeatResult",
+		Type:  "*wire.NimbusSendSupervisorWorkerHeartbeatResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52473,8 +53693,7 @@ func (p *NimbusSendSupervisorWorkerHeartbeatResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusSendSupervisorWorkerHeartbeatResult)(nil)
 
 // Attributes:
-//  - Metrics
-// 
+//   - Metrics
 type NimbusProcessWorkerMetricsArgs struct {
 	Metrics *WorkerMetrics `thrift:"metrics,1" db:"metrics" json:"metrics"`
 }
@@ -52500,7 +53719,6 @@ func (p *NimbusProcessWorkerMetricsArgs) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52549,7 +53767,9 @@ func (p *NimbusProcessWorkerMetricsArgs) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52585,7 +53805,7 @@ func (p *NimbusProcessWorkerMetricsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusProcessWorkerMetricsArgs",
+		Type:  "*wire.NimbusProcessWorkerMetricsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52604,7 +53824,6 @@ func (p *NimbusProcessWorkerMetricsResult) Read(ctx context.Context, iprot thrif
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52654,7 +53873,7 @@ func (p *NimbusProcessWorkerMetricsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusProcessWorkerMetricsResult",
+		Type:  "*wire.NimbusProcessWorkerMetricsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52663,8 +53882,7 @@ func (p *NimbusProcessWorkerMetricsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusProcessWorkerMetricsResult)(nil)
 
 // Attributes:
-//  - BlobKey
-// 
+//   - BlobKey
 type NimbusIsRemoteBlobExistsArgs struct {
 	BlobKey string `thrift:"blobKey,1" db:"blobKey" json:"blobKey"`
 }
@@ -52672,8 +53890,6 @@ type NimbusIsRemoteBlobExistsArgs struct {
 func NewNimbusIsRemoteBlobExistsArgs() *NimbusIsRemoteBlobExistsArgs {
 	return &NimbusIsRemoteBlobExistsArgs{}
 }
-
-
 
 func (p *NimbusIsRemoteBlobExistsArgs) GetBlobKey() string {
 	return p.BlobKey
@@ -52683,7 +53899,6 @@ func (p *NimbusIsRemoteBlobExistsArgs) Read(ctx context.Context, iprot thrift.TP
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52733,7 +53948,9 @@ func (p *NimbusIsRemoteBlobExistsArgs) Write(ctx context.Context, oprot thrift.T
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52769,7 +53986,7 @@ func (p *NimbusIsRemoteBlobExistsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusIsRemoteBlobExistsArgs",
+		Type:  "*wire.NimbusIsRemoteBlobExistsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52778,12 +53995,11 @@ func (p *NimbusIsRemoteBlobExistsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusIsRemoteBlobExistsArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusIsRemoteBlobExistsResult struct {
-	Success *bool `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *bool                   `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusIsRemoteBlobExistsResult() *NimbusIsRemoteBlobExistsResult {
@@ -52820,7 +54036,6 @@ func (p *NimbusIsRemoteBlobExistsResult) Read(ctx context.Context, iprot thrift.
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -52888,8 +54103,12 @@ func (p *NimbusIsRemoteBlobExistsResult) Write(ctx context.Context, oprot thrift
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -52942,7 +54161,7 @@ func (p *NimbusIsRemoteBlobExistsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusIsRemoteBlobExistsResult",
+		Type:  "*wire.NimbusIsRemoteBlobExistsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -52951,8 +54170,7 @@ func (p *NimbusIsRemoteBlobExistsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusIsRemoteBlobExistsResult)(nil)
 
 // Attributes:
-//  - File
-// 
+//   - File
 type NimbusBeginFileDownloadArgs struct {
 	File string `thrift:"file,1" db:"file" json:"file"`
 }
@@ -52960,8 +54178,6 @@ type NimbusBeginFileDownloadArgs struct {
 func NewNimbusBeginFileDownloadArgs() *NimbusBeginFileDownloadArgs {
 	return &NimbusBeginFileDownloadArgs{}
 }
-
-
 
 func (p *NimbusBeginFileDownloadArgs) GetFile() string {
 	return p.File
@@ -52971,7 +54187,6 @@ func (p *NimbusBeginFileDownloadArgs) Read(ctx context.Context, iprot thrift.TPr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -53021,7 +54236,9 @@ func (p *NimbusBeginFileDownloadArgs) Write(ctx context.Context, oprot thrift.TP
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -53057,7 +54274,7 @@ func (p *NimbusBeginFileDownloadArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginFileDownloadArgs",
+		Type:  "*wire.NimbusBeginFileDownloadArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -53066,12 +54283,11 @@ func (p *NimbusBeginFileDownloadArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*NimbusBeginFileDownloadArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - Aze
-// 
+//   - Success
+//   - Aze
 type NimbusBeginFileDownloadResult struct {
-	Success *string `thrift:"success,0" db:"success" json:"success,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
 
 func NewNimbusBeginFileDownloadResult() *NimbusBeginFileDownloadResult {
@@ -53108,7 +54324,6 @@ func (p *NimbusBeginFileDownloadResult) Read(ctx context.Context, iprot thrift.T
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -53176,8 +54391,12 @@ func (p *NimbusBeginFileDownloadResult) Write(ctx context.Context, oprot thrift.
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -53230,7 +54449,7 @@ func (p *NimbusBeginFileDownloadResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.NimbusBeginFileDownloadResult",
+		Type:  "*wire.NimbusBeginFileDownloadResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -53238,24 +54457,23 @@ func (p *NimbusBeginFileDownloadResult) LogValue() slog.Value {
 
 var _ slog.LogValuer = (*NimbusBeginFileDownloadResult)(nil)
 
-
 type Supervisor interface {
 	// Parameters:
 	//  - Assignments
-	// 
+	//
 	SendSupervisorAssignments(ctx context.Context, assignments *SupervisorAssignments) (_err error)
 	// Parameters:
 	//  - ID
-	// 
+	//
 	GetLocalAssignmentForStorm(ctx context.Context, id string) (_r *assignment.Assignment, _err error)
 	// Parameters:
 	//  - Heartbeat
-	// 
+	//
 	SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error)
 }
 
 type SupervisorClient struct {
-	c thrift.TClient
+	c    thrift.TClient
 	meta thrift.ResponseMeta
 }
 
@@ -53290,8 +54508,7 @@ func (p *SupervisorClient) SetLastResponseMeta_(meta thrift.ResponseMeta) {
 }
 
 // Parameters:
-//  - Assignments
-// 
+//   - Assignments
 func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assignments *SupervisorAssignments) (_err error) {
 	var _args533 SupervisorSendSupervisorAssignmentsArgs
 	_args533.Assignments = assignments
@@ -53303,7 +54520,7 @@ func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assign
 		return
 	}
 	switch {
-	case _result535.Aze!= nil:
+	case _result535.Aze != nil:
 		return _result535.Aze
 	}
 
@@ -53311,8 +54528,7 @@ func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assign
 }
 
 // Parameters:
-//  - ID
-// 
+//   - ID
 func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id string) (_r *assignment.Assignment, _err error) {
 	var _args536 SupervisorGetLocalAssignmentForStormArgs
 	_args536.ID = id
@@ -53324,9 +54540,9 @@ func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id st
 		return
 	}
 	switch {
-	case _result538.E!= nil:
+	case _result538.E != nil:
 		return _r, _result538.E
-	case _result538.Aze!= nil:
+	case _result538.Aze != nil:
 		return _r, _result538.Aze
 	}
 
@@ -53337,8 +54553,7 @@ func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id st
 }
 
 // Parameters:
-//  - Heartbeat
-// 
+//   - Heartbeat
 func (p *SupervisorClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error) {
 	var _args540 SupervisorSendSupervisorWorkerHeartbeatArgs
 	_args540.Heartbeat = heartbeat
@@ -53350,7 +54565,7 @@ func (p *SupervisorClient) SendSupervisorWorkerHeartbeat(ctx context.Context, he
 		return
 	}
 	switch {
-	case _result542.Aze!= nil:
+	case _result542.Aze != nil:
 		return _result542.Aze
 	}
 
@@ -53359,7 +54574,7 @@ func (p *SupervisorClient) SendSupervisorWorkerHeartbeat(ctx context.Context, he
 
 type SupervisorProcessor struct {
 	processorMap map[string]thrift.TProcessorFunction
-	handler Supervisor
+	handler      Supervisor
 }
 
 func (p *SupervisorProcessor) AddToProcessorMap(key string, processor thrift.TProcessorFunction) {
@@ -53377,22 +54592,24 @@ func (p *SupervisorProcessor) ProcessorMap() map[string]thrift.TProcessorFunctio
 
 func NewSupervisorProcessor(handler Supervisor) *SupervisorProcessor {
 
-	self543 := &SupervisorProcessor{handler:handler, processorMap:make(map[string]thrift.TProcessorFunction)}
-	self543.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler:handler}
-	self543.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler:handler}
-	self543.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler:handler}
+	self543 := &SupervisorProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
+	self543.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler: handler}
+	self543.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler: handler}
+	self543.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler: handler}
 	return self543
 }
 
 func (p *SupervisorProcessor) Process(ctx context.Context, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
 	name, _, seqId, err2 := iprot.ReadMessageBegin(ctx)
-	if err2 != nil { return false, thrift.WrapTException(err2) }
+	if err2 != nil {
+		return false, thrift.WrapTException(err2)
+	}
 	if processor, ok := p.GetProcessorFunction(name); ok {
 		return processor.Process(ctx, seqId, iprot, oprot)
 	}
 	iprot.Skip(ctx, thrift.STRUCT)
 	iprot.ReadMessageEnd(ctx)
-	x544 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function " + name)
+	x544 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
 	oprot.WriteMessageBegin(ctx, name, thrift.EXCEPTION, seqId)
 	x544.Write(ctx, oprot)
 	oprot.WriteMessageEnd(ctx)
@@ -53466,7 +54683,7 @@ func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Conte
 					}
 				}
 			}
-			_exc546 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: " + err2.Error())
+			_exc546 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorAssignments", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err545 = thrift.WrapTException(err2)
 			}
@@ -53578,7 +54795,7 @@ func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Cont
 					}
 				}
 			}
-			_exc548 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: " + err2.Error())
+			_exc548 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getLocalAssignmentForStorm", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err547 = thrift.WrapTException(err2)
 			}
@@ -53690,7 +54907,7 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 					}
 				}
 			}
-			_exc550 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: " + err2.Error())
+			_exc550 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.EXCEPTION, seqId); err2 != nil {
 				_write_err549 = thrift.WrapTException(err2)
 			}
@@ -53734,12 +54951,10 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 	return true, err
 }
 
-
 // HELPER FUNCTIONS AND STRUCTURES
 
 // Attributes:
-//  - Assignments
-// 
+//   - Assignments
 type SupervisorSendSupervisorAssignmentsArgs struct {
 	Assignments *SupervisorAssignments `thrift:"assignments,1" db:"assignments" json:"assignments"`
 }
@@ -53765,7 +54980,6 @@ func (p *SupervisorSendSupervisorAssignmentsArgs) Read(ctx context.Context, ipro
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -53814,7 +55028,9 @@ func (p *SupervisorSendSupervisorAssignmentsArgs) Write(ctx context.Context, opr
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -53850,7 +55066,7 @@ func (p *SupervisorSendSupervisorAssignmentsArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorSendSupervisorAssignmentsArgs",
+		Type:  "*wire.SupervisorSendSupervisorAssignmentsArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -53859,8 +55075,7 @@ func (p *SupervisorSendSupervisorAssignmentsArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*SupervisorSendSupervisorAssignmentsArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type SupervisorSendSupervisorAssignmentsResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -53886,7 +55101,6 @@ func (p *SupervisorSendSupervisorAssignmentsResult) Read(ctx context.Context, ip
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -53935,7 +55149,9 @@ func (p *SupervisorSendSupervisorAssignmentsResult) Write(ctx context.Context, o
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -53973,7 +55189,7 @@ func (p *SupervisorSendSupervisorAssignmentsResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorSendSupervisorAssignmentsResult",
+		Type:  "*wire.SupervisorSendSupervisorAssignmentsResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -53982,8 +55198,7 @@ func (p *SupervisorSendSupervisorAssignmentsResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*SupervisorSendSupervisorAssignmentsResult)(nil)
 
 // Attributes:
-//  - ID
-// 
+//   - ID
 type SupervisorGetLocalAssignmentForStormArgs struct {
 	ID string `thrift:"id,1" db:"id" json:"id"`
 }
@@ -53991,8 +55206,6 @@ type SupervisorGetLocalAssignmentForStormArgs struct {
 func NewSupervisorGetLocalAssignmentForStormArgs() *SupervisorGetLocalAssignmentForStormArgs {
 	return &SupervisorGetLocalAssignmentForStormArgs{}
 }
-
-
 
 func (p *SupervisorGetLocalAssignmentForStormArgs) GetID() string {
 	return p.ID
@@ -54002,7 +55215,6 @@ func (p *SupervisorGetLocalAssignmentForStormArgs) Read(ctx context.Context, ipr
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -54052,7 +55264,9 @@ func (p *SupervisorGetLocalAssignmentForStormArgs) Write(ctx context.Context, op
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -54088,7 +55302,7 @@ func (p *SupervisorGetLocalAssignmentForStormArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorGetLocalAssignmentForStormArgs",
+		Type:  "*wire.SupervisorGetLocalAssignmentForStormArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -54097,14 +55311,13 @@ func (p *SupervisorGetLocalAssignmentForStormArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*SupervisorGetLocalAssignmentForStormArgs)(nil)
 
 // Attributes:
-//  - Success
-//  - E
-//  - Aze
-// 
+//   - Success
+//   - E
+//   - Aze
 type SupervisorGetLocalAssignmentForStormResult struct {
-	Success *assignment.Assignment `thrift:"success,0" db:"success" json:"success,omitempty"`
-	E *NotAliveException `thrift:"e,1" db:"e" json:"e,omitempty"`
-	Aze *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+	Success *assignment.Assignment  `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
 }
 
 func NewSupervisorGetLocalAssignmentForStormResult() *SupervisorGetLocalAssignmentForStormResult {
@@ -54154,7 +55367,6 @@ func (p *SupervisorGetLocalAssignmentForStormResult) Read(ctx context.Context, i
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -54239,9 +55451,15 @@ func (p *SupervisorGetLocalAssignmentForStormResult) Write(ctx context.Context, 
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField0(ctx, oprot); err != nil { return err }
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
-		if err := p.writeField2(ctx, oprot); err != nil { return err }
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -54309,7 +55527,7 @@ func (p *SupervisorGetLocalAssignmentForStormResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorGetLocalAssignmentForStormResult",
+		Type:  "*wire.SupervisorGetLocalAssignmentForStormResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -54318,8 +55536,7 @@ func (p *SupervisorGetLocalAssignmentForStormResult) LogValue() slog.Value {
 var _ slog.LogValuer = (*SupervisorGetLocalAssignmentForStormResult)(nil)
 
 // Attributes:
-//  - Heartbeat
-// 
+//   - Heartbeat
 type SupervisorSendSupervisorWorkerHeartbeatArgs struct {
 	Heartbeat *SupervisorWorkerHeartbeat `thrift:"heartbeat,1" db:"heartbeat" json:"heartbeat"`
 }
@@ -54345,7 +55562,6 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatArgs) Read(ctx context.Context, 
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -54394,7 +55610,9 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatArgs) Write(ctx context.Context,
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -54430,7 +55648,7 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatArgs) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorSendSupervisorWorkerHeartbeatArgs",
+		Type:  "*wire.SupervisorSendSupervisorWorkerHeartbeatArgs",
 		Value: p,
 	}
 	return slog.AnyValue(v)
@@ -54439,8 +55657,7 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatArgs) LogValue() slog.Value {
 var _ slog.LogValuer = (*SupervisorSendSupervisorWorkerHeartbeatArgs)(nil)
 
 // Attributes:
-//  - Aze
-// 
+//   - Aze
 type SupervisorSendSupervisorWorkerHeartbeatResult struct {
 	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
 }
@@ -54466,7 +55683,6 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatResult) Read(ctx context.Context
 	if _, err := iprot.ReadStructBegin(ctx); err != nil {
 		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
 	}
-
 
 	for {
 		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
@@ -54515,7 +55731,9 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatResult) Write(ctx context.Contex
 		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
 	}
 	if p != nil {
-		if err := p.writeField1(ctx, oprot); err != nil { return err }
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
 	}
 	if err := oprot.WriteFieldStop(ctx); err != nil {
 		return thrift.PrependError("write field stop error: ", err)
@@ -54553,12 +55771,10 @@ func (p *SupervisorSendSupervisorWorkerHeartbeatResult) LogValue() slog.Value {
 		return slog.AnyValue(nil)
 	}
 	v := thrift.SlogTStructWrapper{
-		Type: "*wire.SupervisorSendSupervisorWorkerHeartbeatResult",
+		Type:  "*wire.SupervisorSendSupervisorWorkerHeartbeatResult",
 		Value: p,
 	}
 	return slog.AnyValue(v)
 }
 
 var _ slog.LogValuer = (*SupervisorSendSupervisorWorkerHeartbeatResult)(nil)
-
-
