@@ -72,7 +72,8 @@ type Bucket interface {
 	List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error]
 	// Delete removes an object. It succeeds if there is none.
 	Delete(ctx context.Context, name string) error
-	// Begin starts an upload, which holds storage until it is completed or aborted.
+	// Begin starts an upload, which holds storage until it is completed or aborted. It may discard other
+	// unfinished uploads of the same name.
 	Begin(ctx context.Context, name string) (Multipart, error)
 	// Unfinished returns, sorted, the names with unfinished uploads. An exact name always works; a shorter prefix
 	// finds nothing on some servers. In a directory, a Put that is running or that crashed counts too.
@@ -104,6 +105,8 @@ func Open(config Config) (Bucket, error) {
 		return nil, misconfigured("nimbo.store.url must have no query or fragment; in a path, write ? as %%3F and # as %%23")
 	case u.Scheme == "file":
 		return openDirectory(u)
+	case u.Scheme == "s3":
+		return openS3(u, config)
 	}
 	return nil, misconfigured("nimbo.store.url is %q; want s3://bucket/prefix or file:///dir", config.URL)
 }

@@ -1,0 +1,96 @@
+package bucket
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+)
+
+// idleConnections is how many connections stay open between bursts. More may be in use.
+const idleConnections = 256
+
+// newTransport speaks HTTP/1.1, so that parallel transfers get a connection each.
+func newTransport() http.RoundTripper {
+	return stallGuard{&http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: idleConnections,
+		IdleConnTimeout:     time.Minute,
+		DisableCompression:  true,
+	}}
+}
+
+type stallLimitKey struct{}
+
+// withStallLimit sets how long the requests made under ctx may wait for the server without a byte moving.
+func withStallLimit(ctx context.Context, limit time.Duration) context.Context {
+	return context.WithValue(ctx, stallLimitKey{}, limit)
+}
+
+// stallError is a net.Error.
+type stallError time.Duration
+
+func (e stallError) Error() string { return fmt.Sprintf("no byte moved for %v", time.Duration(e)) }
+func (stallError) Timeout() bool   { return true }
+func (stallError) Temporary() bool { return true }
+
+// stallGuard cancels a request that stops moving. A deadline would also end a large transfer that is merely slow.
+type stallGuard struct{ next http.RoundTripper }
+
+func (g stallGuard) RoundTrip(request *http.Request) (*http.Response, error) {
+	limit, ok := request.Context().Value(stallLimitKey{}).(time.Duration)
+	if !ok {
+		return g.next.RoundTrip(request)
+	}
+	ctx, cancel := context.WithCancelCause(request.Context())
+	timer := time.AfterFunc(limit, func() { cancel(stallError(limit)) })
+	defer timer.Stop()
+
+	request = request.WithContext(ctx)
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = &sentBody{request.Body, timer, limit}
+	}
+	response, err := g.next.RoundTrip(request)
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	response.Body = &receivedBody{response.Body, timer, limit, cancel}
+	return response, nil
+}
+
+// sentBody restarts the timer whenever the connection takes more bytes.
+type sentBody struct {
+	io.ReadCloser
+	timer *time.Timer
+	limit time.Duration
+}
+
+func (b *sentBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.limit)
+	return b.ReadCloser.Read(p)
+}
+
+// receivedBody stops the timer between reads: a slow reader is not a stalled server.
+type receivedBody struct {
+	io.ReadCloser
+	timer  *time.Timer
+	limit  time.Duration
+	cancel context.CancelCauseFunc
+}
+
+func (b *receivedBody) Read(p []byte) (int, error) {
+	b.timer.Reset(b.limit)
+	defer b.timer.Stop()
+	return b.ReadCloser.Read(p)
+}
+
+func (b *receivedBody) Close() error {
+	defer b.cancel(nil)
+	b.timer.Stop()
+	return b.ReadCloser.Close()
+}
