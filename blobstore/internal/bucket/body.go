@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// checkedBody reads a body from its start. If the checksum differs it withholds the last bytes, so that even a
-// server that ignores checksums stores nothing.
+// checkedBody reads a body from its start. If the checksum differs it withholds the last bytes, so that a server
+// that ignores checksums still sees a broken request.
 type checkedBody struct {
 	ctx       context.Context
 	body      *io.SectionReader

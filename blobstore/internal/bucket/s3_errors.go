@@ -66,7 +66,8 @@ func reply(err error) minio.ErrorResponse {
 
 func badCredentials(code string) bool {
 	switch code {
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
+	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired",
+		"XAdminUserNotFound": // versitygw's unknown access key
 		return true
 	}
 	return false
