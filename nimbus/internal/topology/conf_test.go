@@ -1,0 +1,110 @@
+package topology
+
+import (
+	"reflect"
+	"testing"
+)
+
+type confCase struct {
+	name, cluster, conf string
+	edit                edit
+	want                string   // keys of the stored conf
+	absent              []string // from it
+}
+
+var confCases = []confCase{
+	{
+		name: "overlay", cluster: `{"a":1,"b":{"x":1},"c":3}`, conf: `{"b":{"y":2},"c":null,"storm.id":"x","topology.name":"x"}`,
+		want: `{"a":1,"b":{"y":2},"c":null,"storm.id":"count-1-1700000000","topology.name":"count"}`,
+	},
+	{
+		name: "always present",
+		want: `{"topology.acker.executors":null,"topology.max.task.parallelism":null,"topology.kryo.register":{},"topology.kryo.decorators":[]}`,
+	},
+	{
+		name: "withheld", cluster: `{"nimbo.store.url":"s3://b","storm.local.hostname":"n","storm.zookeeper.auth.payload":"secret"}`,
+		conf: `{"nimbo.x":1,"storm.local.hostname":"m"}`, absent: words("nimbo.store.url", "nimbo.x", "storm.local.hostname", keyDaemonPayload),
+	},
+	{
+		name: "kryo", cluster: `{"topology.kryo.register":["Cluster"],"topology.kryo.decorators":["D3"]}`, conf: `{"topology.kryo.register":["A",{"B":"Own"}]}`,
+		edit: sinkConf(`{"topology.kryo.register":[{"B":"Sink"},{"C":"Sink"}],"topology.kryo.decorators":["D1","D3"]}`),
+		want: `{"topology.kryo.register":{"A":null,"B":"Own","C":"Sink"},"topology.kryo.decorators":["D1","D3"]}`,
+	},
+	{
+		name: "security cannot be relaxed", cluster: `{"storm.messaging.netty.authentication":true,"topology.worker.nimbus.thrift.client.use.tls":true}`,
+		conf: `{"storm.messaging.netty.authentication":false,"topology.worker.nimbus.thrift.client.use.tls":false}`,
+		want: `{"storm.messaging.netty.authentication":true,"topology.worker.nimbus.thrift.client.use.tls":true,"nimbus.thrift.client.use.tls":true}`,
+	},
+	{
+		name: "security can be raised", conf: `{"storm.messaging.netty.authentication":true,"nimbus.thrift.client.use.tls":true}`,
+		want: `{"storm.messaging.netty.authentication":true,"nimbus.thrift.client.use.tls":false}`,
+	},
+	{
+		name: "forced", cluster: `{"storm.cgroup.hierarchy.dir":"/c","worker.metrics":{"a":"A"},"storm.workers.artifacts.dir":"w"}`,
+		conf: `{"storm.cgroup.hierarchy.dir":"/x","worker.metrics":{},"storm.zookeeper.superACL":"x","storm.workers.artifacts.dir":"x","storm.worker.min.cpu.pcore.percent":9}`,
+		want: `{"storm.cgroup.hierarchy.dir":"/c","worker.metrics":{"a":"A"},"storm.zookeeper.superACL":null,"storm.workers.artifacts.dir":"w","storm.worker.min.cpu.pcore.percent":0.0}`,
+	},
+	{name: "no reporters", absent: words("topology.metrics.reporters")},
+	{name: "legacy reporters", cluster: `{"storm.metrics.reporters":[{"class":"L"}]}`, want: `{"topology.metrics.reporters":[{"class":"L"}]}`},
+	{
+		name: "system reporters", cluster: `{"storm.metrics.reporters":[{"class":"L"}],"storm.topology.metrics.system.reporters":[{"class":"S"}]}`,
+		conf: `{"topology.metrics.reporters":[{"class":"T"}]}`, want: `{"topology.metrics.reporters":[{"class":"T"},{"class":"S"}]}`,
+	},
+	{name: "timeout kept", conf: `{"topology.worker.timeout.secs":599}`, want: `{"topology.worker.timeout.secs":599}`},
+	{name: "timeout capped", conf: `{"topology.worker.timeout.secs":601,"worker.max.timeout.secs":900}`, want: `{"topology.worker.timeout.secs":600}`},
+	{
+		name: "anonymous", conf: `{"topology.submitter.user":"root","topology.submitter.principal":"root"}`,
+		want: `{"topology.submitter.user":"storm","topology.submitter.principal":"","topology.users":[]}`,
+	},
+	{
+		name: "identified", conf: `{"topology.users":"bob"}`, edit: func(s *Submission) { s.User = "ann" },
+		want: `{"topology.submitter.user":"ann","topology.submitter.principal":"ann","topology.users":["ann","bob"]}`,
+	},
+	{name: "no images", conf: `{"topology.oci.image":"a"}`, absent: words("topology.oci.image")},
+	{name: "default image", cluster: `{"storm.oci.allowed.images":["a"],"storm.oci.image":"a"}`, want: `{"topology.oci.image":"a"}`},
+	{name: "any image", cluster: `{"storm.oci.allowed.images":["*"]}`, conf: `{"topology.oci.image":"r.example:5000/a/b:1.0"}`, want: `{"topology.oci.image":"r.example:5000/a/b:1.0"}`},
+	{
+		name: "dropped", conf: `{"storm.zookeeper.topology.auth.scheme":"digest","storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
+		absent: words("storm.zookeeper.topology.auth.scheme", "storm.zookeeper.topology.auth.payload", "topology.classpath.beginning"),
+	},
+	{
+		name: "enabled", cluster: `{"storm.zookeeper.auth.scheme":"digest","storm.topology.classpath.beginning.enabled":true}`,
+		conf: `{"storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
+		want: `{"storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
+	},
+	{
+		name: "numbers", cluster: `{"topology.max.spout.pending":1e3}`,
+		conf: `{"topology.message.timeout.secs":30.0,"topology.worker.max.heap.size.mb":900.0,"mine":2.0,"big":9007199254740993,"storm.messaging.netty.buffer_size":5.0,
+			"topology.metrics.consumer.register":[{"class":"C","parallelism.hint":2.0,"argument":1.0}]}`,
+		want: `{"topology.max.spout.pending":1000,"topology.message.timeout.secs":30,"topology.worker.max.heap.size.mb":900.0,"mine":2.0,"big":9007199254740993,"storm.messaging.netty.buffer_size":5,
+			"topology.metrics.consumer.register":[{"class":"C","parallelism.hint":2,"argument":1.0}]}`,
+	},
+	{ // 13 tasks and an acker, at 128 MB each, fill 3 workers
+		name: "RAS estimates", cluster: rasCluster, conf: `{"topology.eventlogger.executors":null,"topology.ras.acker.executors.per.worker":2}`, edit: sinkHint(12),
+		want: `{"topology.acker.executors":6,"topology.ras.acker.executors.per.worker":2,"topology.eventlogger.executors":3}`,
+	},
+	{
+		name: "RAS spreads given ackers", cluster: rasCluster, conf: `{"topology.acker.executors":4}`, edit: sinkHint(12),
+		want: `{"topology.acker.executors":4,"topology.ras.acker.executors.per.worker":2,"topology.eventlogger.executors":0}`,
+	},
+}
+
+func (c confCase) run(t *testing.T) {
+	stored := parse(t, string(prepared(t, c.cluster, c.conf, c.edit).Conf.JSON()))
+	for key, want := range parse(t, c.want) {
+		if got, ok := stored[key]; !ok || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s = %#v (present: %v), want %#v", key, got, ok, want)
+		}
+	}
+	for _, key := range c.absent {
+		if has(stored, key) {
+			t.Errorf("%s is stored, as %v", key, stored[key])
+		}
+	}
+}
+
+func TestStoredConf(t *testing.T) {
+	for _, c := range confCases {
+		t.Run(c.name, c.run)
+	}
+}

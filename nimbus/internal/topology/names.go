@@ -1,0 +1,66 @@
+package topology
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	jarSuffix  = "-stormjar.jar"
+	confSuffix = "-stormconf.ser"
+	codeSuffix = "-stormcode.ser"
+
+	// maxNameBytes leaves 64 bytes of a 1 KiB blob key for the counter and
+	// time of the id, and for a suffix.
+	maxNameBytes = 1024 - 64
+)
+
+// wordCharacters is Unicode's definition of \w, which blob keys use.
+var wordCharacters = []*unicode.RangeTable{
+	unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc,
+	unicode.Other_Alphabetic, unicode.Join_Control,
+}
+
+// CheckName returns an [InvalidError] unless a topology can have this name.
+// The name becomes part of three blob keys and of several ZooKeeper paths, so
+// their rules apply as well as Storm's own.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return invalidf("the topology name is empty")
+	case len(name) > maxNameBytes:
+		return invalidf("topology name %.40q... has %d bytes; the limit is %d", name, len(name), maxNameBytes)
+	case !utf8.ValidString(name):
+		return invalidf("topology name %q is not valid UTF-8", name)
+	}
+	for _, r := range name {
+		if r != ' ' && r != '-' && !unicode.In(r, wordCharacters...) {
+			return invalidf("topology name %q contains %q; use letters, digits, spaces, '-' and '_'", name, r)
+		}
+		if r > 0xFFEF { // every other character that ZooKeeper refuses is refused above
+			return invalidf("topology name %q contains %q, which a ZooKeeper path cannot hold", name, r)
+		}
+	}
+	return nil
+}
+
+// JarKey returns the blob key of a topology's jar.
+func JarKey(id string) string { return id + jarSuffix }
+
+// ConfKey returns the blob key of a topology's stored conf.
+func ConfKey(id string) string { return id + confSuffix }
+
+// CodeKey returns the blob key of a topology's stored code.
+func CodeKey(id string) string { return id + codeSuffix }
+
+// IDOfKey returns the topology id, if key has the form of one of a topology's
+// three blob keys.
+func IDOfKey(key string) (id string, ok bool) {
+	for _, suffix := range []string{jarSuffix, confSuffix, codeSuffix} {
+		if id, ok := strings.CutSuffix(key, suffix); ok && id != "" {
+			return id, true
+		}
+	}
+	return "", false
+}

@@ -1,0 +1,72 @@
+package topology
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/nimbo-project/nimbo/conf"
+)
+
+// The conf keys that more than one rule uses.
+const (
+	keyAckers          = "topology.acker.executors"
+	keyAckersPerWorker = "topology.ras.acker.executors.per.worker"
+	keyBlobs           = "topology.blobstore.map"
+	keyConsumers       = "topology.metrics.consumer.register"
+	keyEventLoggers    = "topology.eventlogger.executors"
+	keyMaxHeap         = "topology.worker.max.heap.size.mb"
+	keyMaxTasks        = "topology.max.task.parallelism"
+	keyMessageTimeout  = "topology.message.timeout.secs"
+	keyMinCPU          = "storm.worker.min.cpu.pcore.percent"
+	keyName            = "topology.name"
+	keyPrincipal       = "topology.submitter.principal"
+	keyTasks           = "topology.tasks"
+	keyUser            = "topology.submitter.user"
+	keyWorkers         = "topology.workers"
+)
+
+// count reads a non-negative 32-bit integer, or fallback if the key is absent
+// or null. Like Storm, it takes numeric strings.
+func count(c conf.Map, key string, fallback int) (int, error) {
+	if c[key] == nil {
+		return fallback, nil
+	}
+	n, ok := c.Int(key)
+	if !ok || n < 0 || n > math.MaxInt32 {
+		return 0, fmt.Errorf("%s must be an integer from 0 to %d, not %.60s", key, math.MaxInt32, fmt.Sprint(c[key]))
+	}
+	return n, nil
+}
+
+// wholeNumber rewrites a literal such as 30.0 or 3e1 as 30, and returns any
+// other unchanged.
+func wholeNumber(n json.Number) json.Number {
+	const exact = 1 << 53 // beyond it a float64 may have been rounded
+	f, err := n.Float64()
+	if err != nil || f != math.Trunc(f) || math.Abs(f) >= exact {
+		return n
+	}
+	return number(int64(f))
+}
+
+func number[T int | int64](n T) json.Number {
+	return json.Number(strconv.FormatInt(int64(n), 10))
+}
+
+func toInt32[T int | int64](n T) int32 {
+	return int32(max(math.MinInt32, min(n, math.MaxInt32)))
+}
+
+// list reads a list. A single value counts as a list of one.
+func list(c conf.Map, key string) []any {
+	switch v := c[key].(type) {
+	case nil:
+		return nil
+	case []any:
+		return v
+	default:
+		return []any{v}
+	}
+}
