@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -37,8 +38,9 @@ func spawn(cmd *exec.Cmd) error {
 
 // A server is a program that can be run again and again, with the output of all its runs in one file.
 type server struct {
-	name    string
-	logPath string
+	name     string
+	logPath  string
+	moreLogs []string // glob patterns of other logs that it writes
 
 	mu   sync.Mutex
 	last *run
@@ -81,10 +83,10 @@ func (s *server) start(env []string, path string, args ...string) error {
 // await waits for ready, and gives up as soon as the program exits.
 func (s *server) await(ready func() bool) error {
 	if !poll(startTimeout, func() bool { return !s.running() || ready() }) {
-		return fmt.Errorf("%s was not ready after %v:\n%s", s.name, startTimeout, tail(s.logPath))
+		return fmt.Errorf("%s was not ready after %v:\n%s", s.name, startTimeout, s.tail())
 	}
 	if !s.running() {
-		return fmt.Errorf("%s exited with code %d:\n%s", s.name, s.wait(), tail(s.logPath))
+		return fmt.Errorf("%s exited with code %d:\n%s", s.name, s.wait(), s.tail())
 	}
 	return nil
 }
@@ -141,7 +143,7 @@ func (s *server) kill() {
 // showOnFailure logs the end of the server's output if the test fails.
 func (s *server) showOnFailure(t testing.TB) {
 	t.Cleanup(func() {
-		if text := tail(s.logPath); t.Failed() && text != "" {
+		if text := s.tail(); t.Failed() && text != "" {
 			t.Logf("last output of %s:\n%s", s.name, text)
 		}
 	})
@@ -153,13 +155,32 @@ func (s *server) belongTo(t testing.TB) {
 	t.Cleanup(s.kill)
 }
 
-func readLog(path string) string {
-	data, _ := os.ReadFile(path) // a server that never started has no log
+// readText returns a file's content, or nothing if there is no such file.
+func readText(path string) string {
+	data, _ := os.ReadFile(path)
 	return string(data)
 }
 
-func tail(path string) string {
+// logs returns the paths of the server's logs.
+func (s *server) logs() []string {
+	paths := []string{s.logPath}
+	for _, pattern := range s.moreLogs {
+		found, _ := filepath.Glob(pattern)
+		paths = append(paths, found...)
+	}
+	return paths
+}
+
+// tail returns the end of each log.
+func (s *server) tail() string {
 	const keep = 30
-	lines := strings.Split(strings.TrimSpace(readLog(path)), "\n")
-	return strings.Join(lines[max(0, len(lines)-keep):], "\n")
+	var tails []string
+	for _, path := range s.logs() {
+		if text := strings.TrimSpace(readText(path)); text != "" {
+			lines := strings.Split(text, "\n")
+			tails = append(tails, "==> "+filepath.Base(path))
+			tails = append(tails, lines[max(0, len(lines)-keep):]...)
+		}
+	}
+	return strings.Join(tails, "\n")
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/minio/minio-go/v7"
 )
 
-func TestMain(m *testing.M) { Main(m) }
+func TestMain(m *testing.M) { MainIsolated(m) }
 
 func connect(t *testing.T, addrs ...string) *zk.Conn {
 	t.Helper()

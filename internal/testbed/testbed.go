@@ -22,6 +22,9 @@ const (
 
 	// startTimeout is generous because a JVM starts slowly on a loaded machine.
 	startTimeout = 2 * time.Minute
+
+	// reapTimeout bounds the wait for killed orphans to vanish, which they never do under an init that does not reap.
+	reapTimeout = 3 * time.Second
 )
 
 // Main is the body of a TestMain. It puts the S3 servers' credentials in the environment, runs the tests, stops the
