@@ -121,6 +121,12 @@ func (o Op) Sequential() Op {
 // Size is an upper bound on the bytes that the operation takes in a request.
 func (o Op) Size() int { return len(o.path) + len(o.data) + 320 }
 
+// Caused reports whether err blames an operation on o's path.
+func (o Op) Caused(err error) bool {
+	failed, ok := errors.AsType[*OpError](err)
+	return ok && failed.Path == o.path
+}
+
 // OpError blames one operation of a Multi.
 type OpError struct {
 	Index int

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/nimbo-project/nimbo/conf"
 )
 
 // Config says how to reach an ensemble.
@@ -20,6 +22,15 @@ type Config struct {
 	// Patience is how long after losing the connection calls wait for another. After that they fail at once.
 	Patience time.Duration
 	Log      *slog.Logger
+}
+
+// ConfigOf returns the Config that Storm's settings ask for.
+func ConfigOf(settings *conf.Settings, log *slog.Logger) Config {
+	z := settings.ZooKeeper
+	return Config{
+		Location:       Location{Servers: z.Servers, Root: z.Root},
+		SessionTimeout: z.SessionTimeout, Patience: z.ConnectionTimeout, Log: log,
+	}
 }
 
 type zooKeeper struct {

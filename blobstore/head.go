@@ -1,0 +1,36 @@
+package blobstore
+
+import (
+	"context"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+)
+
+// head is the store's latest revision. Every commit sets it on the condition that it has not changed since it was read.
+type head struct {
+	Revision
+	// Horizon condemns what was replaced or deleted up to this revision: no new record may point at that content.
+	Horizon Revision `json:"horizon"`
+
+	version int32
+}
+
+func (h head) set() coord.Op { return coord.Set(headPath, toJSON(h), h.version) }
+
+// readHead sees every commit that finished before the call.
+func (s *Store) readHead(ctx context.Context) (head, error) {
+	if err := s.zk.Sync(ctx); err != nil {
+		return head{}, err
+	}
+	node, err := s.zk.Get(ctx, headPath)
+	if err != nil {
+		return head{}, err
+	}
+	h := head{version: node.Version}
+	return h, decodeJSON(headPath, node.Data, &h)
+}
+
+// Changed returns a channel that closes at the next commit, or earlier.
+func (s *Store) Changed(ctx context.Context) (<-chan struct{}, error) {
+	return s.zk.Watch(ctx, headPath)
+}

@@ -1,0 +1,70 @@
+// Package blobstore keeps blobs in a bucket and their state in ZooKeeper.
+//
+// Three rules give the order of every write:
+//
+//   - Content is in the bucket before a record points at it, and never changes.
+//   - Each commit is one ZooKeeper transaction that advances the head, so the head orders them all.
+//   - A commit is acknowledged only when its record is in the bucket too, so the bucket alone can rebuild the store.
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/coord"
+)
+
+// Store is one process's handle on a blob store. Any number of processes can read and write the same store.
+type Store struct {
+	bucket    bucket.Bucket
+	zk        coord.Client
+	log       *slog.Logger
+	retention time.Duration
+	leaseTime time.Duration
+
+	pairing pairing
+	commits commitQueue
+	catalog catalog
+}
+
+// Open returns the store that the settings name. It makes no network call.
+func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, error) {
+	b, err := bucket.Open(bucket.Config{
+		URL: settings.Store.URL, Endpoint: settings.Store.Endpoint, Region: settings.Store.Region,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Store{
+		bucket: b, zk: zk, log: log,
+		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
+	}, nil
+}
+
+// Get returns the key's record as of a moment during the call.
+func (s *Store) Get(ctx context.Context, key string) (*Record, error) {
+	if err := s.zk.Sync(ctx); err != nil {
+		return nil, err
+	}
+	node, err := s.zk.Get(ctx, blobPath(key))
+	if errors.Is(err, coord.ErrNoNode) {
+		if err := s.checkComplete(ctx); err != nil {
+			return nil, err
+		}
+		return nil, notFound(key)
+	}
+	if err == nil {
+		err = s.checkCurrent()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decodeRecord(blobPath(key), node.Data)
+}
+
+func notFound(key string) error { return fmt.Errorf("%w: %q", ErrNotFound, key) }

@@ -1,0 +1,62 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nimbo-project/nimbo/internal/loop"
+)
+
+// Run keeps the store in order until ctx ends: it checks the pairing and finishes commits that others left undone.
+// It returns an error only if the first verdict on the pairing is a mismatch. A later one stops writes instead.
+func (s *Store) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		loop.Run(ctx, s.log, "checking the store", func(ctx context.Context) error {
+			err := s.watchPairing(ctx)
+			if errors.Is(err, ErrMismatch) && s.known().Store == "" {
+				stop(err)
+			}
+			return err
+		})
+	})
+	tasks.Go(func() {
+		interval := min(max(s.retention, time.Second), checkInterval)
+		loop.Every(ctx, s.log, "tidying the commit log", interval, func(ctx context.Context) error {
+			if s.known().Store == "" || s.standingMismatch() != nil {
+				return nil
+			}
+			return s.tidyLog(ctx)
+		})
+	})
+	tasks.Wait()
+	if err := context.Cause(ctx); errors.Is(err, ErrMismatch) {
+		return err
+	}
+	return nil
+}
+
+// watchPairing checks once, and waits until the next check is due: on time, on a new session, or when a recovery begins.
+func (s *Store) watchPairing(ctx context.Context) error {
+	changed, err := s.zk.Watch(ctx, storePath)
+	if err != nil {
+		return err
+	}
+	before := s.standingMismatch()
+	if err := s.Pair(ctx); err != nil {
+		if before == nil && errors.Is(err, ErrMismatch) && s.known().Store != "" {
+			s.log.Error("writing and collecting have stopped", "error", err)
+		}
+		return err
+	}
+	select {
+	case <-changed:
+	case <-time.After(checkInterval):
+	case <-ctx.Done():
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+// Package loop runs background work that has to outlive its own failures.
+package loop
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+// Every calls step at once and then after each interval, until ctx ends.
+func Every(ctx context.Context, log *slog.Logger, name string, interval time.Duration, step func(context.Context) error) {
+	Run(ctx, log, name, func(ctx context.Context) error {
+		if err := step(ctx); err != nil {
+			return err
+		}
+		Sleep(ctx, interval)
+		return nil
+	})
+}
+
+// Run calls step again and again until ctx ends, so step does its own waiting. After a failure or a panic it pauses,
+// for longer each time. A run of failures is logged once, and so is its end.
+func Run(ctx context.Context, log *slog.Logger, name string, step func(context.Context) error) {
+	var pause time.Duration
+	for ctx.Err() == nil {
+		err := Guard(func() error { return step(ctx) })
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			if pause == 0 {
+				log.Warn(name+" failed; trying again", "error", err)
+			}
+			pause = min(max(2*pause, firstRetry), lastRetry)
+			Sleep(ctx, pause)
+		case pause != 0:
+			log.Info(name + " works again")
+			pause = 0
+		}
+	}
+}
+
+// Guard returns a panic of f as an error.
+func Guard(f func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	return f()
+}
+
+// Sleep waits for d, and reports whether ctx is still alive.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Signal wakes one waiting loop. Signals raised while it works count as one.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,163 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+const (
+	// A page of the longest keys fits a client's frame.
+	listPage = 1000
+	// listCursor starts a listing's session, which is the last key of the page before. Nothing is kept between pages.
+	listCursor = "after:"
+)
+
+// onBlob checks the key, makes the call, and returns the exception that Storm declares for its error.
+func onBlob[T any](key string, call func() (T, error)) (result T, err error) {
+	if err := blobstore.CheckKey(key); err != nil {
+		return result, err
+	}
+	switch result, err = call(); {
+	case errors.Is(err, blobstore.ErrNotFound):
+		err = &wire.KeyNotFoundException{Msg: key}
+	case errors.Is(err, blobstore.ErrExists):
+		err = &wire.KeyAlreadyExistsException{Msg: key}
+	case errors.Is(err, blobstore.ErrBadACL):
+		err = &wire.AuthorizationException{Msg: err.Error()}
+	}
+	return result, err
+}
+
+func (s *service) record(ctx context.Context, key string) (*blobstore.Record, error) {
+	return onBlob(key, func() (*blobstore.Record, error) { return s.Store.Get(ctx, key) })
+}
+
+func (s *service) GetBlobMeta(ctx context.Context, key string) (*wire.ReadableBlobMeta, error) {
+	record, err := s.record(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return &wire.ReadableBlobMeta{Settable: metaToWire(record.Meta), Version: record.Version}, nil
+}
+
+func (s *service) IsRemoteBlobExists(ctx context.Context, key string) (bool, error) {
+	_, err := s.record(ctx, key)
+	if errors.As(err, new(*wire.KeyNotFoundException)) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s *service) SetBlobMeta(ctx context.Context, key string, settable *wire.SettableBlobMeta) error {
+	_, err := onBlob(key, func() (*blobstore.Record, error) {
+		return s.Store.SetMeta(ctx, key, func(blobstore.Meta) (blobstore.Meta, error) {
+			return metaFromWire(settable, blobstore.Admin)
+		})
+	})
+	return err
+}
+
+func (s *service) DeleteBlob(ctx context.Context, key string) error {
+	_, err := onBlob(key, func() (any, error) {
+		if err := s.checkUnused(ctx, key); err != nil {
+			return nil, err
+		}
+		return nil, s.Store.Delete(ctx, key)
+	})
+	return err
+}
+
+// checkUnused refuses a key that a topology needs, in any status.
+func (s *service) checkUnused(ctx context.Context, key string) error {
+	topologies, err := s.source().All(ctx)
+	if err != nil {
+		return err
+	}
+	owner, _ := topology.IDOfKey(key)
+	for _, t := range topologies {
+		if t.ID == owner || t.Base.Name == owner || t.Definition != nil && slices.Contains(t.BlobKeys(), key) {
+			return &wire.IllegalStateException{Msg: fmt.Sprintf("blob %s is in use by topology %s", key, t.ID)}
+		}
+	}
+	return nil
+}
+
+func (s *service) ListBlobs(ctx context.Context, session string) (*wire.ListBlobsResult_, error) {
+	after, ok := strings.CutPrefix(session, listCursor)
+	if !ok && session != "" {
+		return nil, fmt.Errorf("unknown listing session %.80q: begin with an empty one", session)
+	}
+	keys, err := s.Store.List(ctx, after, listPage)
+	if len(keys) > 0 {
+		after = keys[len(keys)-1]
+	}
+	return &wire.ListBlobsResult_{Keys: keys, Session: listCursor + after}, err
+}
+
+func (s *service) GetBlobReplication(ctx context.Context, key string) (int32, error) {
+	record, err := s.record(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	counts, _, err := s.Mirror.Replicas(ctx, record.Content)
+	if err != nil {
+		return 0, err
+	}
+	return int32(counts[0]), nil
+}
+
+func (s *service) UpdateBlobReplication(ctx context.Context, key string, factor int32) (int32, error) {
+	if factor <= 0 {
+		factor = int32(s.Settings.Store.Replication)
+	}
+	return onBlob(key, func() (int32, error) {
+		_, err := s.Store.SetMeta(ctx, key, func(meta blobstore.Meta) (blobstore.Meta, error) {
+			meta.Replication = factor
+			return meta, nil
+		})
+		return factor, err
+	})
+}
+
+// CreateStateInZookeeper has nothing left to do: finishing an upload has put its state there.
+func (s *service) CreateStateInZookeeper(_ context.Context, key string) error {
+	return blobstore.CheckKey(key)
+}
+
+func metaFromWire(settable *wire.SettableBlobMeta, guaranteed blobstore.Rights) (blobstore.Meta, error) {
+	if settable == nil {
+		return blobstore.Meta{}, errors.New("the call has no blob metadata")
+	}
+	var acl blobstore.ACL
+	for _, entry := range settable.Acl {
+		user := entry.Type == wire.AccessControlType_USER
+		if !user && entry.Type != wire.AccessControlType_OTHER {
+			return blobstore.Meta{}, fmt.Errorf("%w: an entry has the unknown type %d", blobstore.ErrBadACL, entry.Type)
+		}
+		acl = append(acl, blobstore.Access{User: user, Name: entry.Name, Rights: blobstore.Rights(entry.Access)})
+	}
+	acl, err := acl.Normalize("", guaranteed)
+	return blobstore.Meta{ACL: acl, Replication: settable.GetReplicationFactor()}, err
+}
+
+func metaToWire(meta blobstore.Meta) *wire.SettableBlobMeta {
+	settable := &wire.SettableBlobMeta{}
+	for _, access := range meta.ACL {
+		entry := &wire.AccessControl{Type: wire.AccessControlType_OTHER, Name: access.Name, Access: int32(access.Rights)}
+		if access.User {
+			entry.Type = wire.AccessControlType_USER
+		}
+		settable.Acl = append(settable.Acl, entry)
+	}
+	if meta.Replication != 0 {
+		settable.ReplicationFactor = &meta.Replication
+	}
+	return settable
+}

@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
+
+const latchMark = "latch-"
+
+// Latch is this Nimbus's place in the election. It is compatible with Curator's LeaderLatch, which Java Nimbuses use.
+type Latch struct {
+	zk     coord.Client
+	log    *slog.Logger
+	prefix string // of our nodes' names, by which a node is found again after a lost reply
+	data   []byte
+}
+
+// NewLatch prepares to stand for election in the session of zk.
+func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latch {
+	return &Latch{
+		zk: zk, log: log, prefix: "_c_" + uuid.NewString() + "-" + latchMark,
+		data: fmt.Appendf(nil, "%s:%d:%d", self.Host, self.Port, self.GetTlsPort()),
+	}
+}
+
+// Run calls lead whenever this Nimbus comes first, until ctx ends. The context of lead ends as soon as the connection
+// is lost, and node exists for exactly as long as nobody else can lead.
+func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node string) error) {
+	loop.Run(ctx, l.log, "taking part in the election", func(ctx context.Context) error {
+		own, ahead, err := l.join(ctx)
+		if err != nil || own == "" {
+			return err
+		}
+		if ahead != "" {
+			return l.await(ctx, ahead)
+		}
+		return l.hold(ctx, latchDir+"/"+own, lead)
+	})
+}
+
+// join returns our node and the one before it. It returns none after changing the queue.
+func (l *Latch) join(ctx context.Context) (own, ahead string, err error) {
+	session, err := l.zk.Session(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	if err := l.zk.Sync(ctx); err != nil {
+		return "", "", err
+	}
+	queue, err := readQueue(ctx, l.zk)
+	if err != nil {
+		return "", "", err
+	}
+	i := slices.IndexFunc(queue, l.owns)
+	if i < 0 {
+		if err := coord.MakeDirs(ctx, l.zk, latchDir); err != nil {
+			return "", "", err
+		}
+		return "", "", l.zk.Multi(ctx, coord.Create(latchDir+"/"+l.prefix, l.data).Ephemeral().Sequential())
+	}
+	node, err := l.zk.Get(ctx, latchDir+"/"+queue[i])
+	if err != nil {
+		return "", "", err
+	}
+	if node.Owner != session { // from a session that we gave up, and that has not expired yet
+		return "", "", coord.DeleteTree(ctx, l.zk, latchDir+"/"+queue[i])
+	}
+	if i > 0 {
+		ahead = queue[i-1]
+	}
+	return queue[i], ahead, nil
+}
+
+func (l *Latch) owns(name string) bool { return strings.HasPrefix(name, l.prefix) }
+
+// await returns when the queue may have changed. Nimbuses are few, so each watches all of it.
+func (l *Latch) await(ctx context.Context, ahead string) error {
+	changed, err := l.zk.WatchChildren(ctx, latchDir)
+	if err != nil {
+		return err
+	}
+	if _, err := l.zk.Get(ctx, latchDir+"/"+ahead); errors.Is(err, coord.ErrNoNode) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	select {
+	case <-changed:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func (l *Latch) hold(ctx context.Context, node string, lead func(context.Context, string) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// The node has no children. Watching them hears of its deletion, but not of the leader's own writes to it.
+	lost, err := l.zk.WatchChildren(ctx, node)
+	if err != nil {
+		return err
+	}
+	go func() {
+		select {
+		case <-lost:
+			stop()
+		case <-ctx.Done():
+		}
+	}()
+	return lead(ctx, node)
+}
+
+// readQueue returns the candidates' nodes, the leader's first.
+func readQueue(ctx context.Context, zk coord.Client) ([]string, error) {
+	names, err := coord.List(ctx, zk, latchDir)
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, latchMark) })
+	turn := func(name string) string { return name[strings.LastIndex(name, latchMark):] }
+	slices.SortFunc(names, func(a, b string) int { return strings.Compare(turn(a), turn(b)) })
+	return names, err
+}

@@ -1,0 +1,223 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+	"github.com/nimbo-project/nimbo/upload"
+)
+
+const replicationPoll = 20 * time.Millisecond
+
+// AlreadyAliveError means that a topology's name is taken.
+type AlreadyAliveError struct{ Name string }
+
+func (e *AlreadyAliveError) Error() string { return e.Name + " is already alive" }
+
+var (
+	// submissions numbers the topologies of this process, across terms.
+	submissions atomic.Int64
+
+	osUser = sync.OnceValue(func() string {
+		if u, err := user.Current(); err == nil {
+			return u.Username
+		}
+		return strconv.Itoa(os.Getuid())
+	})
+)
+
+// Submission is a client's request to run a topology.
+type Submission struct {
+	Name, Jar, ConfJSON string
+	Code                *wire.StormTopology
+	Inactive            bool
+	Credentials         *wire.Credentials // may be nil
+}
+
+// Submit stores a topology and makes it live. If it fails, it leaves nothing behind.
+func (t *Term) Submit(s Submission) error {
+	if err := topology.CheckName(s.Name); err != nil {
+		return err
+	}
+	id, err := t.reserve(s.Name)
+	if err != nil {
+		return err
+	}
+	defer t.release(s.Name, id)
+	prepared, err := topology.Prepare(t.Settings.Storm, topology.Submission{
+		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, OSUser: osUser(),
+	})
+	if err != nil {
+		return err
+	}
+	if err := t.checkMappedBlobs(prepared); err != nil {
+		return t.checked(err)
+	}
+	definition, err := t.storeBlobs(prepared, s.Jar)
+	if err == nil {
+		err = t.activate(definition, s)
+	}
+	if err != nil && !errors.Is(err, coord.ErrUncertain) {
+		if err := t.deleteBlobs(topology.JarKey(id), topology.ConfKey(id), topology.CodeKey(id)); err != nil {
+			t.Log.Warn("leaving the blobs of a failed submission for later", "topology", id, "error", err)
+		}
+		return t.checked(err)
+	}
+	return err
+}
+
+// reserve takes a name for a new topology, and returns its id.
+func (t *Term) reserve(name string) (string, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.names[name] != "" {
+		return "", &AlreadyAliveError{name}
+	}
+	t.names[name] = fmt.Sprintf("%s-%d-%d", name, submissions.Add(1), time.Now().Unix())
+	return t.names[name], nil
+}
+
+// release frees a name unless its topology is live.
+func (t *Term) release(name, id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.names[name] == id && t.topologies[id] == nil {
+		delete(t.names, name)
+	}
+}
+
+func (t *Term) checkMappedBlobs(prepared *topology.Topology) error {
+	for _, key := range prepared.BlobKeys() {
+		if err := blobstore.CheckKey(key); err != nil {
+			return &topology.InvalidError{Msg: "topology.blobstore.map: " + err.Error()}
+		}
+		if _, err := t.Store.Get(t.ctx, key); errors.Is(err, blobstore.ErrNotFound) {
+			return &topology.InvalidError{Msg: "Key not found: " + key + " (named in topology.blobstore.map)"}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// storeBlobs creates the topology's three blobs and waits for the copies that it asks for.
+func (t *Term) storeBlobs(prepared *topology.Topology, jar string) (*cluster.Definition, error) {
+	acl, err := blobstore.ACL{}.Normalize("", blobstore.All)
+	if err != nil {
+		return nil, err
+	}
+	meta := blobstore.Meta{ACL: acl}
+	copies, _ := prepared.Conf.Int("topology.min.replication.count")
+	if copies > t.Settings.Store.Replication {
+		meta.Replication = int32(copies)
+	}
+	// The jar goes first, because it is the one that can be refused.
+	jarRecord, err := t.Transfers.LinkJar(t.ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
+	if errors.Is(err, upload.ErrUnknownJar) {
+		return nil, &topology.InvalidError{Msg: err.Error()}
+	} else if err != nil {
+		return nil, err
+	}
+	definition, err := t.storeDefinition(prepared, &meta)
+	if err != nil {
+		return nil, err
+	}
+	return definition, t.awaitCopies(prepared, copies, jarRecord.Content, definition.ConfBlob, definition.CodeBlob)
+}
+
+// storeDefinition creates the conf and code blobs with meta, or updates them if meta is nil.
+func (t *Term) storeDefinition(prepared *topology.Topology, meta *blobstore.Meta) (*cluster.Definition, error) {
+	code, err := wire.Marshal(prepared.Code)
+	if err != nil {
+		return nil, err
+	}
+	d := &cluster.Definition{Topology: prepared}
+	var group errgroup.Group
+	put := func(key string, data []byte, content *blobstore.Content) {
+		group.Go(func() error {
+			record, err := t.Transfers.Put(t.ctx, key, data, meta, t.fence)
+			if err == nil {
+				*content = record.Content
+			}
+			return err
+		})
+	}
+	put(topology.CodeKey(prepared.ID), code, &d.CodeBlob)
+	put(topology.ConfKey(prepared.ID), wire.Compress(prepared.Conf.JSON()), &d.ConfBlob)
+	return d, group.Wait()
+}
+
+// awaitCopies waits until each content is on want Nimbuses, or on all that are live, or the topology's wait is over.
+func (t *Term) awaitCopies(prepared *topology.Topology, want int, contents ...blobstore.Content) error {
+	if want <= 1 {
+		return nil
+	}
+	ctx := t.ctx
+	if wait, _ := prepared.Conf.Int("topology.max.replication.wait.time.sec"); wait > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(wait)*time.Second)
+		defer cancel()
+	}
+	for {
+		counts, live, err := t.Mirror.Replicas(ctx, contents...)
+		if err == nil && min(counts[0], counts[1], counts[2]) >= min(want, live) {
+			return nil
+		}
+		if !loop.Sleep(ctx, replicationPoll) {
+			break
+		}
+	}
+	if t.ctx.Err() != nil {
+		return ErrNotLeader
+	}
+	t.Log.Warn("submitting with fewer copies than topology.min.replication.count; the bucket has the blobs", "topology", prepared.ID)
+	return nil
+}
+
+// activate writes the topology's nodes in one transaction.
+func (t *Term) activate(definition *cluster.Definition, s Submission) error {
+	id, status := definition.ID, wire.TopologyStatus_ACTIVE
+	if s.Inactive {
+		status = wire.TopologyStatus_INACTIVE
+	}
+	base := definition.Base(time.Now(), status)
+	data, err := wire.Marshal(base)
+	if err != nil {
+		return err
+	}
+	ops := []coord.Op{
+		coord.Create(cluster.WorkerBeatsDir+"/"+id, nil),
+		coord.Create(cluster.ErrorsDir+"/"+id, nil),
+		coord.Create(cluster.StormsDir+"/"+id, data),
+	}
+	if definition.Conf.Bool("topology.backpressure.enable") {
+		ops = append(ops, coord.Create(cluster.BackpressureDir+"/"+id, nil))
+	}
+	if s.Credentials != nil {
+		if data, err = wire.Marshal(s.Credentials); err != nil {
+			return err
+		}
+		ops = append(ops, coord.Create(cluster.CredentialsDir+"/"+id, data))
+	}
+	if err := t.write(ops...); err != nil {
+		return err
+	}
+	t.admit(&cluster.Topology{ID: id, Base: base, Definition: definition})
+	t.Log.Info("topology submitted", "topology", id, "status", status)
+	return nil
+}

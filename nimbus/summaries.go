@@ -1,0 +1,131 @@
+package nimbus
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/report"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+func (s *service) GetLeader(ctx context.Context) (*wire.NimbusSummary, error) {
+	summary, _, err := s.registry.Leader(ctx)
+	return summary, err
+}
+
+func (s *service) GetNimbusConf(context.Context) (string, error) {
+	return string(s.Settings.Storm.JSON()), nil
+}
+
+func (s *service) GetClusterInfo(ctx context.Context) (_ *wire.ClusterSummary, err error) {
+	// Storm 1.0's clients find the leader here, so an election gets its moment to end. Others want the rest regardless.
+	_, _, _ = s.registry.Leader(ctx)
+	info := &wire.ClusterSummary{NimbusUptimeSecs: new(int32(time.Since(s.started).Seconds()))}
+	if info.Nimbuses, err = s.registry.Nimbuses(ctx); err != nil {
+		return nil, err
+	}
+	if info.Topologies, err = s.GetTopologySummaries(ctx); err != nil {
+		return nil, err
+	}
+	supervisors, err := s.State.Supervisors(ctx)
+	for _, id := range slices.Sorted(maps.Keys(supervisors)) {
+		info.Supervisors = append(info.Supervisors, report.Supervisor(id, supervisors[id]))
+	}
+	return info, err
+}
+
+func (s *service) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySummary, error) {
+	topologies, err := s.source().All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	replicas, err := s.replicas(ctx, topologies...)
+	summaries := make([]*wire.TopologySummary, len(topologies))
+	for i, t := range topologies {
+		summaries[i] = report.Summary(t, replicas[t.ID], time.Now())
+	}
+	return summaries, err
+}
+
+func (s *service) GetTopologySummary(ctx context.Context, id string) (*wire.TopologySummary, error) {
+	return s.summary(ctx, s.source().ByID, id)
+}
+
+func (s *service) GetTopologySummaryByName(ctx context.Context, name string) (*wire.TopologySummary, error) {
+	return s.summary(ctx, s.source().ByName, name)
+}
+
+// A lookup is the ByID or ByName of a cluster.Source.
+type lookup func(context.Context, string) (*cluster.Topology, error)
+
+func (s *service) summary(ctx context.Context, find lookup, key string) (*wire.TopologySummary, error) {
+	t, err := find(ctx, key)
+	if err != nil {
+		return nil, topologyError(err)
+	}
+	replicas, err := s.replicas(ctx, t)
+	return report.Summary(t, replicas[t.ID], time.Now()), err
+}
+
+// replicas returns how many Nimbuses have each topology's code, by id.
+func (s *service) replicas(ctx context.Context, topologies ...*cluster.Topology) (map[string]int, error) {
+	var ids []string
+	var contents []blobstore.Content
+	for _, t := range topologies {
+		if t.Definition != nil {
+			ids, contents = append(ids, t.ID), append(contents, t.CodeBlob)
+		}
+	}
+	counts, _, err := s.Mirror.Replicas(ctx, contents...)
+	byID := make(map[string]int, len(counts))
+	for i, count := range counts {
+		byID[ids[i]] = count
+	}
+	return byID, err
+}
+
+// defined returns a topology whose blobs could be read.
+func defined(ctx context.Context, find lookup, key string) (*cluster.Topology, error) {
+	t, err := find(ctx, key)
+	if err != nil {
+		return nil, topologyError(err)
+	}
+	return t, t.Defined()
+}
+
+func (s *service) GetTopologyConf(ctx context.Context, id string) (string, error) {
+	t, err := defined(ctx, s.source().ByID, id)
+	if err != nil {
+		return "", err
+	}
+	return string(t.Conf.JSON()), nil
+}
+
+func (s *service) GetUserTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
+	t, err := defined(ctx, s.source().ByID, id)
+	if err != nil {
+		return nil, err
+	}
+	return t.Code, nil
+}
+
+func (s *service) GetTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
+	t, err := defined(ctx, s.source().ByID, id)
+	if err != nil {
+		return nil, err
+	}
+	return t.System(), nil
+}
+
+func (s *service) IsTopologyNameAllowed(ctx context.Context, name string) (bool, error) {
+	_, err := s.source().ByName(ctx, name)
+	if cluster.IsNotAlive(err) {
+		return topology.CheckName(name) == nil, nil
+	}
+	return false, err
+}

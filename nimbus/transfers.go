@@ -1,0 +1,85 @@
+package nimbus
+
+import (
+	"context"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
+
+const (
+	// A Java client disconnects on a reply over its nimbus.thrift.max_buffer_size. We cannot learn its value, so chunks
+	// fit both ours and the default.
+	clientFrame   = 1 << 20
+	chunkOverhead = 37
+)
+
+func (s *service) BeginCreateBlob(ctx context.Context, key string, settable *wire.SettableBlobMeta) (string, error) {
+	return onBlob(key, func() (string, error) {
+		meta, err := metaFromWire(settable, blobstore.All)
+		if err != nil {
+			return "", err
+		}
+		return s.Transfers.BeginCreate(ctx, key, meta)
+	})
+}
+
+func (s *service) BeginUpdateBlob(ctx context.Context, key string) (string, error) {
+	return onBlob(key, func() (string, error) { return s.Transfers.BeginUpdate(ctx, key) })
+}
+
+func (s *service) UploadBlobChunk(_ context.Context, session string, chunk []byte) error {
+	return s.Transfers.Append(session, chunk)
+}
+
+func (s *service) FinishBlobUpload(ctx context.Context, session string) error {
+	return s.Transfers.Finish(ctx, session)
+}
+
+func (s *service) CancelBlobUpload(_ context.Context, session string) error {
+	return s.Transfers.Cancel(session)
+}
+
+func (s *service) BeginBlobDownload(ctx context.Context, key string) (*wire.BeginDownloadResult_, error) {
+	return onBlob(key, func() (*wire.BeginDownloadResult_, error) {
+		session, record, err := s.Transfers.BeginDownload(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		return &wire.BeginDownloadResult_{Session: session, Version: record.Version, DataSize: &record.Size}, nil
+	})
+}
+
+func (s *service) DownloadBlobChunk(ctx context.Context, session string) ([]byte, error) {
+	limit := max(min(s.Settings.MaxFrame, clientFrame)-chunkOverhead, 1)
+	return s.Transfers.NextChunk(ctx, session, func(left int64) []byte {
+		return rpc.Scratch(ctx, int(min(left, int64(limit))))
+	})
+}
+
+// BeginFileUpload works on any Nimbus, since the inbox is in the bucket.
+func (s *service) BeginFileUpload(context.Context) (string, error) {
+	return s.Transfers.BeginJar()
+}
+
+func (s *service) UploadChunk(_ context.Context, location string, chunk []byte) error {
+	return s.Transfers.AppendJar(location, chunk)
+}
+
+func (s *service) FinishFileUpload(ctx context.Context, location string) error {
+	return s.Transfers.FinishJar(ctx, location)
+}
+
+// BeginFileDownload is Storm 1.x's way to read a blob. It declares no exception for a missing key.
+func (s *service) BeginFileDownload(ctx context.Context, key string) (string, error) {
+	if err := blobstore.CheckKey(key); err != nil {
+		return "", err
+	}
+	session, _, err := s.Transfers.BeginDownload(ctx, key)
+	return session, err
+}
+
+func (s *service) DownloadChunk(ctx context.Context, session string) ([]byte, error) {
+	return s.DownloadBlobChunk(ctx, session)
+}

@@ -1,0 +1,170 @@
+package blobsync
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"sort"
+	"strconv"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
+)
+
+// Each live Nimbus has one ephemeral node in membersDir, and lists its copies in sixteen more in copiesDir. A node for
+// each copy would not do: a session's nodes go in one transaction, which ZooKeeper limits to 1 MB.
+const (
+	membersDir = "/nimbo/members"
+	copiesDir  = "/nimbo/copies"
+	shards     = 16
+)
+
+// Member is what a live Nimbus says about its mirror.
+type Member struct {
+	Address string `json:"address"`
+	// Revision is the state of the store that the mirror last compared itself with.
+	Revision blobstore.Revision `json:"revision"`
+	// Scanned is when it last looked at its files.
+	Scanned time.Time `json:"scanned"`
+	Copies  int       `json:"copies"`
+	Bytes   int64     `json:"bytes"`
+	// Missing counts the copies that it should hold and does not.
+	Missing int `json:"missing"`
+}
+
+func memberName(address string) string { return url.PathEscape(address) }
+
+func shardName(member string, shard int) string { return fmt.Sprintf("%s-%x", member, shard) }
+
+// A claim stands for an object: the last 64 bits of its random name. A shard is a sorted array of them, big-endian.
+type claim uint64
+
+func claimOf(object string) claim {
+	id, _ := strconv.ParseUint(object[len(object)-16:], 16, 64)
+	return claim(id)
+}
+
+func (c claim) shard() int { return int(c % shards) }
+
+func (c claim) in(shard []byte) bool {
+	at := func(i int) claim { return claim(binary.BigEndian.Uint64(shard[8*i:])) }
+	i := sort.Search(len(shard)/8, func(i int) bool { return at(i) >= c })
+	return i < len(shard)/8 && at(i) == c
+}
+
+// publisher keeps this Nimbus's nodes up to date.
+type publisher struct {
+	zk      coord.Client
+	session int64
+	written map[string][]byte
+}
+
+// publish writes what differs from the last time, or everything in a new session.
+func (p *publisher) publish(ctx context.Context, member Member, claims []claim) error {
+	session, err := p.zk.Session(ctx)
+	if err != nil {
+		return err
+	}
+	if session != p.session {
+		p.session, p.written = session, map[string][]byte{}
+	}
+	var lists [shards][]byte
+	slices.Sort(claims)
+	for _, c := range claims {
+		lists[c.shard()] = binary.BigEndian.AppendUint64(lists[c.shard()], uint64(c))
+	}
+	name := memberName(member.Address)
+	for shard, list := range lists {
+		if err := p.write(ctx, copiesDir+"/"+shardName(name, shard), list); err != nil {
+			return err
+		}
+	}
+	data, err := json.Marshal(member)
+	if err != nil {
+		return err
+	}
+	return p.write(ctx, membersDir+"/"+name, data)
+}
+
+func (p *publisher) write(ctx context.Context, path string, data []byte) error {
+	if old, ok := p.written[path]; ok && bytes.Equal(old, data) {
+		return nil
+	}
+	delete(p.written, path)
+	if err := coord.Announce(ctx, p.zk, path, data); err != nil {
+		return err
+	}
+	p.written[path] = data
+	return nil
+}
+
+// members returns the names of the live Nimbuses, with this one among them even before it has said so.
+func (m *Mirror) members(ctx context.Context) ([]string, error) {
+	names, err := coord.List(ctx, m.zk, membersDir)
+	if self := memberName(m.self); !slices.Contains(names, self) {
+		names = append(names, self)
+	}
+	return names, err
+}
+
+// Replicas returns how many live Nimbuses have each content on disk, and how many Nimbuses are live. A count is at least
+// 1, since the bucket has it.
+func (m *Mirror) Replicas(ctx context.Context, contents ...blobstore.Content) (counts []int, live int, err error) {
+	members, err := m.members(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	others := slices.DeleteFunc(members, func(name string) bool { return name == memberName(m.self) })
+	var names []string
+	for shard := range shards {
+		if slices.ContainsFunc(contents, func(c blobstore.Content) bool { return claimOf(c.Object).shard() == shard }) {
+			for _, member := range others {
+				names = append(names, shardName(member, shard))
+			}
+		}
+	}
+	lists := map[string][]byte{}
+	err = coord.Each(ctx, m.zk, copiesDir, names, func(name string, node coord.Node) error {
+		lists[name] = node.Data
+		return nil
+	})
+	for _, content := range contents {
+		count, c := 0, claimOf(content.Object)
+		if m.holds(content.Object) {
+			count++
+		}
+		for _, member := range others {
+			if c.in(lists[shardName(member, c.shard())]) {
+				count++
+			}
+		}
+		counts = append(counts, max(count, 1))
+	}
+	return counts, len(others) + 1, err
+}
+
+func (m *Mirror) holds(object string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.copies[object]
+	return c != nil && c.fetch == nil
+}
+
+// Members returns the live Nimbuses, by address.
+func Members(ctx context.Context, zk coord.Client) ([]Member, error) {
+	nodes, err := coord.ReadDir(ctx, zk, membersDir)
+	members := []Member{}
+	for _, node := range nodes {
+		var member Member
+		if json.Unmarshal(node.Data, &member) == nil {
+			members = append(members, member)
+		}
+	}
+	sort.Slice(members, func(i, j int) bool { return members[i].Address < members[j].Address })
+	return members, err
+}

@@ -1,0 +1,118 @@
+package blobsync
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+)
+
+// A complete copy is named by its object. Files of any name but these and the following are never touched.
+const (
+	lockName    = "lock"
+	tempPattern = "nimbo-*.tmp"
+)
+
+var tempName = regexp.MustCompile(`^nimbo-\d+\.tmp$`)
+
+// directory is the files of a Mirror. Nothing is synced to disk, since a copy is verified before it is trusted.
+type directory struct {
+	path string
+
+	mu   sync.Mutex
+	lock *os.File
+}
+
+func openDirectory(path string) (*directory, error) {
+	d := &directory{path: path}
+	return d, d.claim()
+}
+
+// claim creates and locks the directory, again if it was wiped since the last call.
+func (d *directory) claim() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, err := os.Stat(d.file(lockName)); err == nil && d.lock != nil {
+		return nil
+	}
+	if err := os.MkdirAll(d.path, 0o700); err != nil {
+		return fmt.Errorf("create the blobs directory (storm.local.dir): %w", err)
+	}
+	lock, err := os.OpenFile(d.file(lockName), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return fmt.Errorf("lock the blobs directory (storm.local.dir): %w", err)
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		_ = lock.Close()
+		return fmt.Errorf("%s is in use by another Nimbo; give each its own storm.local.dir: %w", d.path, err)
+	}
+	if d.lock != nil {
+		_ = d.lock.Close()
+	}
+	d.lock = lock
+	return nil
+}
+
+func (d *directory) close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lock.Close()
+}
+
+func (d *directory) file(name string) string { return filepath.Join(d.path, name) }
+
+// remove ignores failure: the next pass over the directory tries again.
+func (d *directory) remove(name string) { _ = os.Remove(d.file(name)) }
+
+func (d *directory) createTemp() (*os.File, error) {
+	file, err := os.CreateTemp(d.path, tempPattern)
+	if errors.Is(err, os.ErrNotExist) {
+		if err = d.claim(); err == nil {
+			file, err = os.CreateTemp(d.path, tempPattern)
+		}
+	}
+	return file, err
+}
+
+// publish gives a temporary file its object's name.
+func (d *directory) publish(file *os.File, object string) (os.FileInfo, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return info, os.Rename(file.Name(), d.file(object))
+}
+
+// inventory removes an earlier process's temporary files and returns its copies, oldest first.
+func (d *directory) inventory() ([]os.FileInfo, error) {
+	entries, err := d.entries()
+	var copies []os.FileInfo
+	for _, entry := range entries {
+		if tempName.MatchString(entry.Name()) {
+			d.remove(entry.Name())
+		} else if !blobstore.IsObject(entry.Name()) {
+			continue
+		} else if info, err := entry.Info(); err == nil {
+			copies = append(copies, info)
+		}
+	}
+	slices.SortFunc(copies, func(a, b os.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	return copies, err
+}
+
+// entries returns the regular files, in no order.
+func (d *directory) entries() ([]os.DirEntry, error) {
+	dir, err := os.Open(d.path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	entries, err := dir.ReadDir(-1)
+	return slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.Type().IsRegular() }), err
+}

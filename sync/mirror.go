@@ -1,0 +1,147 @@
+// Package blobsync keeps a Nimbus's local copies of blobs. The directory is a cache: it can be wiped at any time, and
+// a blob that it cannot hold is served straight from the bucket.
+package blobsync
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
+)
+
+// Mirror is the local blobs directory.
+type Mirror struct {
+	dir      *directory
+	store    *blobstore.Store
+	zk       coord.Client
+	log      *slog.Logger
+	self     string
+	maxBytes int64
+	factor   int
+	interval time.Duration
+
+	ctx     context.Context // of fetches, which outlive the call that starts them
+	stop    context.CancelFunc
+	fetches sync.WaitGroup
+	changed loop.Signal
+	spooled atomic.Int64
+
+	mu      sync.Mutex
+	copies  map[string]*localCopy // by object
+	recency list.List             // of the complete copies, most recently used first
+	bytes   int64                 // of all copies, fetches under way included
+	// committing counts, by size, the spools that are about to become copies. Content of such a size is not prefetched.
+	committing map[int64]int
+}
+
+// localCopy is one object's file. Its fields are guarded by the Mirror's lock.
+type localCopy struct {
+	object string
+	size   int64
+	fetch  *fetch        // set until the copy is complete
+	recent *list.Element // set from then on
+	// completed is when the file got its name, and wanted is the start of the last pass that found a record for it.
+	completed, wanted time.Time
+	// verified is the modification time that the file had when its bytes were known to be right.
+	verified time.Time
+
+	verifying sync.Mutex
+}
+
+// Open locks the directory and takes stock of the copies that an earlier process left there.
+// Self is this Nimbus's address.
+func Open(settings *conf.Settings, self string, store *blobstore.Store, zk coord.Client, log *slog.Logger) (*Mirror, error) {
+	dir, err := openDirectory(settings.BlobsDir)
+	if err != nil {
+		return nil, err
+	}
+	m := &Mirror{
+		dir: dir, store: store, zk: zk, log: log, self: self,
+		maxBytes: settings.MirrorMaxBytes, factor: settings.Store.Replication, interval: settings.SyncInterval,
+		changed: loop.NewSignal(), copies: map[string]*localCopy{}, committing: map[int64]int{},
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	if err := m.adopt(); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Mirror) adopt() error {
+	files, err := m.dir.inventory()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, file := range files {
+		c := m.add(file.Name(), file.Size())
+		c.recent = m.recency.PushFront(c)
+	}
+	m.evict(m.maxBytes)
+	return err
+}
+
+// Close ends the fetches under way and unlocks the directory.
+func (m *Mirror) Close() error {
+	m.mu.Lock()
+	m.stop()
+	m.mu.Unlock()
+	m.fetches.Wait()
+	return m.dir.close()
+}
+
+// add needs the lock.
+func (m *Mirror) add(object string, size int64) *localCopy {
+	c := &localCopy{object: object, size: size}
+	m.copies[object] = c
+	m.bytes += size
+	return c
+}
+
+// complete marks a copy whose file has just been given its final name. It needs the lock.
+func (m *Mirror) complete(c *localCopy, info os.FileInfo) {
+	c.fetch, c.recent, c.completed, c.verified = nil, m.recency.PushFront(c), time.Now(), info.ModTime()
+	m.changed.Raise()
+}
+
+// drop removes a copy. Those who have it open read on. It needs the lock.
+func (m *Mirror) drop(c *localCopy) {
+	if m.copies[c.object] != c {
+		return
+	}
+	delete(m.copies, c.object)
+	m.bytes -= c.size
+	if c.recent != nil {
+		m.recency.Remove(c.recent)
+		m.dir.remove(c.object)
+		m.changed.Raise()
+	}
+}
+
+// discard drops a copy that turned out to be unusable.
+func (m *Mirror) discard(c *localCopy, cause error) {
+	if !errors.Is(cause, os.ErrNotExist) {
+		m.log.Warn("replacing a local copy from the bucket", "object", c.object, "cause", cause)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c.fetch == nil { // a fetch cleans up after itself
+		m.drop(c)
+	}
+}
+
+// evict drops the least recently used copies until at most limit bytes remain, and reports whether that was possible.
+// It needs the lock.
+func (m *Mirror) evict(limit int64) bool {
+	for limit >= 0 && m.bytes > limit && m.recency.Len() > 0 {
+		m.drop(m.recency.Back().Value.(*localCopy))
+	}
+	return m.bytes <= limit
+}

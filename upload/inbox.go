@@ -1,0 +1,65 @@
+package upload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
+)
+
+// A jar's location is its key in the store, where the slash hides it from clients.
+var inboxKey = regexp.MustCompile(`^inbox/stormjar-[0-9a-f-]{36}\.jar$`)
+
+// ErrUnknownJar means that a location names no jar in the inbox.
+var ErrUnknownJar = errors.New("the inbox has no such jar")
+
+// BeginJar starts the upload of a topology's jar. The location names the session, and then the jar on any Nimbus.
+func (t *Transfers) BeginJar() (location string, err error) {
+	location = "inbox/stormjar-" + uuid.NewString() + ".jar"
+	return location, t.jars.begin(location, func() (*upload, error) { return t.newUpload(location, &blobstore.Meta{}) })
+}
+
+// AppendJar adds a chunk to a jar. It does not keep the slice.
+func (t *Transfers) AppendJar(location string, chunk []byte) error {
+	return t.appendTo(&t.jars, location, chunk)
+}
+
+// FinishJar puts a jar into the inbox, durably.
+func (t *Transfers) FinishJar(ctx context.Context, location string) error {
+	return t.finish(ctx, &t.jars, location)
+}
+
+// LinkJar creates a blob with a jar's content, copying nothing. The jar stays in the inbox.
+func (t *Transfers) LinkJar(ctx context.Context, key, location string, meta blobstore.Meta, conditions ...coord.Op) (*blobstore.Record, error) {
+	if inboxKey.MatchString(location) {
+		record, err := t.store.Link(ctx, key, location, meta, conditions...)
+		if !errors.Is(err, blobstore.ErrNotFound) {
+			return record, err
+		}
+	}
+	return nil, fmt.Errorf("%w: %.200q is not a finished upload to this cluster, or is older than %s (nimbus.inbox.jar.expiration.secs)",
+		ErrUnknownJar, location, t.inboxExpiry)
+}
+
+// SweepInbox deletes the jars that have expired. Topologies that were submitted with them keep their content.
+func (t *Transfers) SweepInbox(ctx context.Context, conditions ...coord.Op) error {
+	records, _, err := t.store.Records(ctx)
+	if err != nil {
+		return err
+	}
+	for _, r := range records {
+		if time.Since(r.Time) < t.inboxExpiry || !inboxKey.MatchString(r.Key) {
+			continue
+		}
+		if err := t.store.Delete(ctx, r.Key, conditions...); err != nil && !errors.Is(err, blobstore.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}

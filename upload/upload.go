@@ -1,0 +1,128 @@
+package upload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
+	blobsync "github.com/nimbo-project/nimbo/sync"
+)
+
+// upload is a blob on its way in.
+type upload struct {
+	key      string
+	meta     *blobstore.Meta // nil for an update
+	spool    *blobsync.Spool
+	writer   *blobstore.Writer
+	err      error // the first failure
+	released sync.Once
+}
+
+func (t *Transfers) newUpload(key string, meta *blobstore.Meta) (*upload, error) {
+	spool, err := t.mirror.NewSpool()
+	if err != nil {
+		return nil, err
+	}
+	return &upload{key: key, meta: meta, spool: spool, writer: t.store.NewWriter(spool)}, nil
+}
+
+func (u *upload) commit(ctx context.Context, conditions ...coord.Op) (*blobstore.Record, error) {
+	return u.spool.Commit(func() (*blobstore.Record, error) {
+		if u.meta == nil {
+			return u.writer.Update(ctx, u.key, conditions...)
+		}
+		return u.writer.Create(ctx, u.key, *u.meta, conditions...)
+	})
+}
+
+func (t *Transfers) release(u *upload) {
+	u.released.Do(func() {
+		if err := errors.Join(u.writer.Close(), u.spool.Close()); err != nil {
+			t.log.Debug("leaving an unfinished upload to the collector", "key", u.key, "error", err)
+		}
+	})
+}
+
+// BeginCreate starts the upload of a new blob. The key is not reserved: of two that race, the first to finish wins.
+func (t *Transfers) BeginCreate(ctx context.Context, key string, meta blobstore.Meta) (session string, err error) {
+	if _, err := t.store.Get(ctx, key); err == nil {
+		return "", fmt.Errorf("%w: %q", blobstore.ErrExists, key)
+	} else if !errors.Is(err, blobstore.ErrNotFound) {
+		return "", err
+	}
+	return t.begin(key, &meta)
+}
+
+// BeginUpdate starts the upload of new content for a blob.
+func (t *Transfers) BeginUpdate(ctx context.Context, key string) (session string, err error) {
+	if _, err := t.store.Get(ctx, key); err != nil {
+		return "", err
+	}
+	return t.begin(key, nil)
+}
+
+func (t *Transfers) begin(key string, meta *blobstore.Meta) (string, error) {
+	session := uuid.NewString()
+	return session, t.blobs.begin(session, func() (*upload, error) { return t.newUpload(key, meta) })
+}
+
+// Append adds a chunk to a blob. It does not keep the slice.
+func (t *Transfers) Append(session string, chunk []byte) error {
+	return t.appendTo(&t.blobs, session, chunk)
+}
+
+// Finish makes a blob visible and durable.
+func (t *Transfers) Finish(ctx context.Context, session string) error {
+	return t.finish(ctx, &t.blobs, session)
+}
+
+// Cancel discards a blob's upload.
+func (t *Transfers) Cancel(session string) error {
+	return t.blobs.use(session, func(*upload) (bool, error) { return true, nil })
+}
+
+func (t *Transfers) appendTo(table *sessions[*upload], session string, chunk []byte) error {
+	return t.step(table, session, func(u *upload) (bool, error) {
+		_, err := u.writer.Write(chunk)
+		return false, err
+	})
+}
+
+func (t *Transfers) finish(ctx context.Context, table *sessions[*upload], session string) error {
+	return t.step(table, session, func(u *upload) (bool, error) {
+		_, err := u.commit(ctx)
+		return err == nil, err
+	})
+}
+
+// step runs one call of an upload. A failed upload gives its disk space back, but its session stays and repeats the
+// error. Otherwise the client's cancel would fail too, and hide the cause.
+func (t *Transfers) step(table *sessions[*upload], session string, f func(*upload) (done bool, err error)) error {
+	return table.use(session, func(u *upload) (done bool, err error) {
+		if u.err != nil {
+			return false, u.err
+		}
+		if done, u.err = f(u); u.err != nil {
+			table.ended.Go(func() { t.release(u) })
+		}
+		return done, u.err
+	})
+}
+
+// Put stores data in one step: as a new blob with meta, or as the content of an existing one when meta is nil.
+func (t *Transfers) Put(ctx context.Context, key string, data []byte, meta *blobstore.Meta, conditions ...coord.Op) (*blobstore.Record, error) {
+	u, err := t.newUpload(key, meta)
+	if err != nil {
+		return nil, err
+	}
+	defer t.release(u)
+	if _, err := u.writer.Write(data); err != nil {
+		return nil, err
+	}
+	return u.commit(ctx, conditions...)
+}
