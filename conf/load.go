@@ -181,6 +181,6 @@ func exists(name string) bool {
 }
 
 func isDir(name string) bool {
-	info, err := os.Stat(name) //nolint:gosec // The operator chooses the directory.
+	info, err := os.Stat(name)
 	return err == nil && info.IsDir()
 }

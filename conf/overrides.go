@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // ParseOverrides reads the key=value pairs given with -c. A value is JSON, in
@@ -16,11 +18,14 @@ func ParseOverrides(pairs []string) (Map, error) {
 	var errs []error
 	for _, pair := range pairs {
 		key, text, ok := strings.Cut(pair, "=")
-		if !ok || key == "" {
+		switch {
+		case !ok || key == "":
 			errs = append(errs, fmt.Errorf("-c: expected key=value, found %q", keyLike.FindString(pair)))
-			continue
+		case !utf8.ValidString(pair):
+			errs = append(errs, fmt.Errorf("-c: %q: the text is not UTF-8", key))
+		default:
+			m[key] = overrideValue(text)
 		}
-		m[key] = overrideValue(text)
 	}
 	return m, errors.Join(errs...)
 }
@@ -29,13 +34,34 @@ func ParseOverrides(pairs []string) (Map, error) {
 var keyLike = regexp.MustCompile(`^[^:=\s]*[:=]?`)
 
 func overrideValue(text string) any {
+	trimmed := strings.TrimSpace(text)
+	if strings.IndexAny(trimmed, `[{'"`) != 0 {
+		return bareScalar(trimmed)
+	}
+	for _, spelling := range []string{trimmed, strictJSON(trimmed)} {
+		if v, err := parseJSON([]byte(spelling)); err == nil {
+			return v
+		}
+	}
+	return text
+}
+
+var (
+	looseInt   = whole(`-?\d+`)
+	looseFloat = whole(`-?\d+(\.\d*)?([eE][-+]?\d+)?`)
+)
+
+// bareScalar gives an unquoted value its type. As in Storm, 007 is 7 and 1. is 1.0.
+func bareScalar(text string) any {
 	if v, err := parseJSON([]byte(text)); err == nil {
 		return v
 	}
-	if trimmed := strings.TrimSpace(text); strings.IndexAny(trimmed, "[{'") == 0 {
-		if v, err := parseJSON([]byte(strictJSON(trimmed))); err == nil {
-			return v
-		}
+	if looseInt.MatchString(text) {
+		n, _ := new(big.Int).SetString(text, 10)
+		return json.Number(n.String())
+	}
+	if f, err := parseFloat(text); err == nil && looseFloat.MatchString(text) {
+		return f
 	}
 	return text
 }
@@ -48,7 +74,7 @@ var (
 )
 
 // strictJSON puts back the quotes that a shell takes out of ["a","b"], and drops
-// trailing commas. Storm's JSON parser needs neither.
+// spare commas. Storm's JSON parser needs neither.
 func strictJSON(text string) string {
 	var out, open []byte
 	wantKey := false
@@ -63,7 +89,7 @@ func strictJSON(text string) string {
 			out = append(bytes.TrimSuffix(out, []byte(",")), c)
 		case ',', ':':
 			wantKey = c == ',' && bytes.HasSuffix(open, []byte("{"))
-			out = append(out, c)
+			out = append(bytes.TrimSuffix(out, []byte(",")), c)
 		default:
 			var strict string
 			token, strict = nextScalar(text, wantKey)
@@ -81,8 +107,8 @@ func nextScalar(text string, isKey bool) (token, strict string) {
 	}
 	if isKey {
 		token = bareKey.FindString(text)
-	} else if token = bareValue.FindString(text); json.Valid([]byte(token)) {
-		return token, token
+		return token, marshal(strings.TrimSpace(token))
 	}
-	return token, marshal(strings.TrimSpace(token))
+	token = bareValue.FindString(text)
+	return token, marshal(bareScalar(strings.TrimSpace(token)))
 }

@@ -31,7 +31,7 @@ func plainScalar(text string) (any, error) {
 	case len(text) > longestNumber:
 		return text, nil
 	case yamlNull.MatchString(text):
-		return nil, nil //nolint:nilnil // Null is a value.
+		return nil, nil
 	case yamlTrue.MatchString(text):
 		return true, nil
 	case yamlFalse.MatchString(text):

@@ -18,7 +18,7 @@ import (
 const maxFileSize = 8 << 20
 
 func readFile(name string) ([]byte, error) {
-	f, err := os.Open(name) //nolint:gosec // The operator chooses the file.
+	f, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}

@@ -43,7 +43,13 @@ func (k kind) complaint(key string, v any) string {
 	if isSecret(key) {
 		return "must be " + k.name
 	}
-	return "must be " + k.name + ", not " + show(v)
+	text := "must be " + k.name + ", not " + show(v)
+	if s, ok := v.(string); ok {
+		if bare, err := parseJSON([]byte(s)); err == nil && k.accepts(bare) {
+			text += "; remove the quotes"
+		}
+	}
+	return text
 }
 
 // isSecret reports whether a key's value must stay out of messages.

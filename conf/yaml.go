@@ -129,13 +129,21 @@ func (r *yamlReader) syntaxError(text string, err error) error {
 		}
 	})
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
-	content := strings.TrimLeft(lines[line], " ")
-	if strings.HasPrefix(content, "\t") {
-		cause += "; indent with spaces, not tabs"
-	} else if strings.Contains(cause, "expected key") || strings.Contains(cause, "mapping values") || strings.Contains(cause, "document start") {
-		cause += "; check that keys of one level are indented alike, and the quotes and colons here and just above"
+	return fmt.Errorf("%s:%d: invalid YAML: %s%s", r.name, line+1, cause, syntaxHint(lines[line], cause))
+}
+
+func syntaxHint(line, cause string) string {
+	switch line = strings.TrimLeft(line, " "); {
+	case strings.HasPrefix(line, "\t"):
+		return "; indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "; remove the Markdown fence"
+	case strings.ContainsFunc(line, isDisguised):
+		return "; retype the line, which has a no-break space, a typographic quote or the like"
+	case strings.Contains(cause, "expected") || strings.Contains(cause, "mapping values"):
+		return "; check the indentation, quotes and colons here and just above"
 	}
-	return fmt.Errorf("%s:%d: invalid YAML: %s", r.name, line+1, cause)
+	return ""
 }
 
 type entry struct {
@@ -262,10 +270,10 @@ func (r *yamlReader) scalar(n *yaml.Node) (any, error) {
 		return text, nil
 	case tag == "!!float":
 		return parseFloat(text)
-	case tag == "!!int" && yamlInt.MatchString(text),
-		tag == "!!bool" && (yamlTrue.MatchString(text) || yamlFalse.MatchString(text)),
-		tag == "!!null" && yamlNull.MatchString(text):
-		return plainScalar(text)
+	}
+	v, err := plainScalar(strings.ToLower(text))
+	if err == nil && (tag == "!!int" && yamlInt.MatchString(text) || tag == "!!bool" && is[bool](v) || tag == "!!null" && v == nil) {
+		return v, nil
 	}
 	return nil, fmt.Errorf("the value cannot be read as %s", tag)
 }
