@@ -1,0 +1,81 @@
+// Command nimbo is a replacement for Apache Storm's Nimbus, and a client for either.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/nimbus/client"
+)
+
+// exitInterrupted is what shells report for Ctrl-C.
+const exitInterrupted = 130
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process
+
+	err := rootCommand().ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil && errors.Is(err, context.Canceled) && !errors.Is(err, client.ErrUnconfirmed):
+		fmt.Fprintln(os.Stderr, "nimbo: interrupted")
+		return exitInterrupted
+	}
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		fmt.Fprintln(os.Stderr, "nimbo:", line)
+	}
+	return 1
+}
+
+func rootCommand() *cobra.Command {
+	g := new(globals)
+	root := group("nimbo", "Apache Storm's Nimbus, with blobs on S3",
+		devCommand(), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g), versionCommand())
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Version = versionText()
+	root.SetVersionTemplate("{{.Version}}")
+	root.SetFlagErrorFunc(usageError)
+	root.PersistentFlags().StringVar(&g.file, "config", "", "read `FILE` instead of storm.yaml")
+	root.PersistentFlags().StringArrayVarP(&g.overrides, "storm-option", "c", nil, "override a setting with `key=value`; repeatable")
+	return root
+}
+
+// globals holds the flags that every command takes.
+type globals struct {
+	file      string
+	overrides []string
+}
+
+func (g *globals) source() conf.Source { return conf.Source{File: g.file, Overrides: g.overrides} }
+
+// withClient runs do with a connection to the configured cluster.
+func (g *globals) withClient(ctx context.Context, do func(context.Context, *client.Client) error) error {
+	const never = 100 * 365 * 24 * time.Hour // what Storm means by a timeout of 0
+	settings, err := conf.LoadClient(g.source())
+	if err != nil {
+		return err
+	}
+	c, err := client.Dial(ctx, client.Config{Seeds: settings.Seeds, Port: settings.Port, Timeout: cmp.Or(settings.SocketTimeout, never)})
+	if errors.Is(err, client.ErrUnavailable) {
+		return fmt.Errorf("%w (check nimbus.seeds and nimbus.thrift.port)", err)
+	} else if err != nil {
+		return err
+	}
+	defer c.Close()
+	return do(ctx, c)
+}

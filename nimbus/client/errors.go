@@ -1,0 +1,102 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
+
+// The errors of a Client match these with [errors.Is].
+var (
+	ErrNotFound    = errors.New("no such blob")
+	ErrExists      = errors.New("the blob already exists")
+	ErrInUse       = errors.New("a topology is using the blob")
+	ErrChanged     = errors.New("the blob changed while the download was interrupted")
+	ErrNotAlive    = errors.New("no such topology is running")
+	ErrDenied      = errors.New("access denied")
+	ErrUnavailable = errors.New("cannot reach the leading Nimbus")
+	// ErrUnconfirmed means that a change which is not safe to repeat was sent and got no answer.
+	ErrUnconfirmed = errors.New("the change may or may not have been made")
+)
+
+var errNoResult = errors.New("the server's reply holds no result")
+
+// final marks an error that ends an operation as it is, without another attempt.
+type final struct{ error }
+
+// unconfirmed makes a lost connection final, after a call that may have taken effect.
+func unconfirmed(err error) error {
+	if errors.Is(err, rpc.ErrBroken) {
+		return final{fmt.Errorf("%w: %w", ErrUnconfirmed, err)}
+	}
+	return err
+}
+
+// leaderLost reports whether asking the leader afresh could mend err.
+func leaderLost(err error) bool {
+	if e, ok := errors.AsType[thrift.TApplicationException](err); ok {
+		return strings.Contains(e.Error(), "is not the leader") || strings.Contains(e.Error(), "not a leader")
+	}
+	_, search := errors.AsType[*searchError](err)
+	return search || errors.Is(err, rpc.ErrBroken)
+}
+
+func unknownMethod(err error) bool {
+	e, ok := errors.AsType[thrift.TApplicationException](err)
+	return ok && e.TypeId() == thrift.UNKNOWN_METHOD
+}
+
+// translate turns an error of the wire into one of this package.
+func translate(err error) error {
+	if leaderLost(err) {
+		return fmt.Errorf("%w: %s", ErrUnavailable, describe(err))
+	}
+	switch e := err.(type) { //nolint:errorlint // The generated client returns exceptions bare.
+	case *wire.KeyNotFoundException:
+		return ErrNotFound
+	case *wire.KeyAlreadyExistsException:
+		return ErrExists
+	case *wire.NotAliveException:
+		return ErrNotAlive
+	case *wire.IllegalStateException:
+		return fmt.Errorf("%w: %s", ErrInUse, e.Msg)
+	case *wire.AuthorizationException:
+		return fmt.Errorf("%w: %s", ErrDenied, e.Msg)
+	case thrift.TApplicationException:
+		return errors.New(describe(e))
+	}
+	return err
+}
+
+// describe gives the cause of err without the layers around it.
+func describe(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "timed out"
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok && e.Op == "dial" {
+		return strings.TrimPrefix(e.Err.Error(), "connect: ")
+	}
+	call, internal := strings.CutPrefix(err.Error(), "Internal error processing ")
+	if !internal {
+		return err.Error()
+	}
+	if _, cause, ok := strings.Cut(call, ": "); ok {
+		return cause
+	}
+	return call + " failed; the cause is in the Nimbus log" // Java tells no more
+}
+
+// about says what a failed operation was about.
+func about(action, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %q: %w", action, name, err)
+}
