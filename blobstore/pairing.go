@@ -149,7 +149,8 @@ func (s *Store) differences(f *format, r *registration) string {
 		return fmt.Sprintf("%s belongs to store %s, but %s has no %s; correct nimbo.store.url, or, "+
 			"if the bucket is lost for good, delete %s in ZooKeeper to start with no blobs", zk, r.Store, b, formatName, zk.Root+rootPath)
 	case f.OldestWriter > formatVersion:
-		return fmt.Sprintf("%s has format %d, and this Nimbo writes format %d; upgrade Nimbo", b, f.Format, formatVersion)
+		return fmt.Sprintf("%s has format %d, and this Nimbo writes format %d; upgrade Nimbo before it uses %s",
+			b, f.Format, formatVersion, zk)
 	case r == nil && !sameEnsemble(f.Owner, zk):
 		return fmt.Sprintf("%s holds store %s of %s, but %s has no store; give this cluster its own nimbo.store.url, or, "+
 			"if it replaces the other, run `nimbo blobstore recover --take-over`", b, f.Store, f.Owner, zk)
