@@ -67,7 +67,7 @@ func (s *Store) withCatalog(ctx context.Context, use func(*catalog)) error {
 			}
 		}
 		// The keys are read over time. Replaying what was committed meanwhile makes them those of one revision.
-		records, _, err := s.readAll(ctx)
+		records, err := s.readAll(ctx)
 		if err == nil {
 			err = s.checkComplete(ctx) // a recovery may have been rewriting them
 		}
@@ -78,23 +78,22 @@ func (s *Store) withCatalog(ctx context.Context, use func(*catalog)) error {
 	}
 }
 
-// readAll returns ZooKeeper's records in key order, and the names of the nodes that hold none.
-func (s *Store) readAll(ctx context.Context) (records []*Record, damaged []string, err error) {
+// readAll returns ZooKeeper's records in key order. It skips those that cannot be decoded.
+func (s *Store) readAll(ctx context.Context) (records []*Record, err error) {
 	names, err := s.zk.Children(ctx, blobsDir)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	err = coord.Each(ctx, s.zk, blobsDir, names, func(name string, node coord.Node) error {
 		if r, err := decodeRecord(blobsDir+"/"+name, node.Data); err == nil {
 			records = append(records, r)
 		} else {
 			s.log.Warn("skipping a record; `nimbo blobstore check --repair` restores it", "error", err)
-			damaged = append(damaged, name)
 		}
 		return nil
 	})
 	slices.SortFunc(records, func(a, b *Record) int { return strings.Compare(a.Key, b.Key) })
-	return records, damaged, err
+	return records, err
 }
 
 func (c *catalog) find(key string) (int, bool) {

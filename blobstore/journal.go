@@ -8,46 +8,19 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/internal/coord"
 )
 
 // Every commit is journalled twice: in ZooKeeper's log while it is recent, and in the bucket until it is collected.
 
-const (
-	// logAge is how long a commit stays in the log for readers that follow it.
-	logAge = time.Minute
-	// parallelRequests bounds the bucket requests of one piece of maintenance.
-	parallelRequests = 16
-)
+// logAge is how long a commit stays in the log for readers that follow it.
+const logAge = time.Minute
 
 var errTrimmed = errors.New("the log no longer has that commit")
 
-// recordEntry is what a listing tells about a record in the bucket.
-type recordEntry struct {
-	bucket.Entry
-	revision Revision
-	keyHash  string
-}
-
 func (s *Store) copyRecord(ctx context.Context, r *Record) error {
 	return bucket.WriteAll(ctx, s.bucket, recordName(r), toJSON(r))
-}
-
-// listRecords returns the bucket's records after a revision, oldest first.
-func (s *Store) listRecords(ctx context.Context, after Revision) ([]recordEntry, error) {
-	var entries []recordEntry
-	for entry, err := range s.bucket.List(ctx, recordsPrefix, afterRevision(after)) {
-		if err != nil {
-			return nil, err
-		}
-		if revision, hash, ok := parseRecordName(entry.Name); ok {
-			entries = append(entries, recordEntry{Entry: entry, revision: revision, keyHash: hash})
-		}
-	}
-	return entries, nil
 }
 
 // readLog returns the commits with sequences from first to last.
@@ -72,7 +45,7 @@ func (s *Store) readLogEntries(ctx context.Context, names []string) (records []*
 		}
 		return err
 	})
-	slices.SortFunc(records, func(a, b *Record) int { return a.Revision.Compare(b.Revision) })
+	slices.SortFunc(records, byRevision)
 	return records, err
 }
 
@@ -137,29 +110,12 @@ func (s *Store) tidyLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for chunk := range slices.Chunk(names[:old], 1000) {
-		ops := make([]coord.Op, len(chunk))
-		for i, name := range chunk {
-			ops[i] = coord.Delete(logDir+"/"+name, coord.AnyVersion)
-		}
-		if err := s.zk.Multi(ctx, ops...); errors.Is(err, coord.ErrNoNode) {
-			break // another Nimbus is at it
-		} else if err != nil {
-			return err
-		}
+	var ops []coord.Op
+	for _, name := range names[:old] {
+		ops = append(ops, coord.Delete(logDir+"/"+name, coord.AnyVersion))
 	}
-	return nil
-}
-
-// inParallel calls f for each item, a few at a time, and stops at the first error.
-func inParallel[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelRequests)
-	for i := 0; i < len(items) && groupCtx.Err() == nil; i++ {
-		group.Go(func() error { return f(groupCtx, items[i]) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := coord.Batches(ctx, s.zk, ops); !errors.Is(err, coord.ErrNoNode) { // else another Nimbus is at it
 		return err
 	}
-	return ctx.Err()
+	return nil
 }

@@ -27,9 +27,10 @@ type Store struct {
 	retention time.Duration
 	leaseTime time.Duration
 
-	pairing pairing
-	commits commitQueue
-	catalog catalog
+	pairing   pairing
+	commits   commitQueue
+	catalog   catalog
+	collector collector
 }
 
 // Open returns the store that the settings name. It makes no network call.

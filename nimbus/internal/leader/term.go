@@ -19,6 +19,8 @@ import (
 	"github.com/nimbo-project/nimbo/upload"
 )
 
+const maxCollectInterval = 10 * time.Minute
+
 // ErrNotLeader refuses what only the leader may do. Clients recognise it by its words.
 var ErrNotLeader = errors.New("this Nimbus is not the leader")
 
@@ -93,6 +95,7 @@ func (t *Term) Run() error {
 	t.every("sweeping the jar inbox", t.Settings.InboxSweepInterval, func(ctx context.Context) error {
 		return t.checked(t.Transfers.SweepInbox(ctx, t.fence))
 	})
+	t.every("collecting", min(max(t.Settings.Store.Retention/4, time.Second), maxCollectInterval), t.collect)
 	t.every("reading topologies' blobs", time.Second, t.redefine)
 	<-t.ctx.Done()
 	t.mu.Lock()   // no task starts after this
@@ -102,6 +105,14 @@ func (t *Term) Run() error {
 		return err
 	}
 	return nil
+}
+
+func (t *Term) collect(ctx context.Context) error {
+	collected, err := t.Store.Collect(ctx, false)
+	if err == nil && collected != (blobstore.Collected{}) {
+		t.Log.Debug("collected", "objects", collected.Objects, "bytes", collected.Bytes, "uploads", collected.Uploads)
+	}
+	return err
 }
 
 // spawn runs a task in the background, unless the Term is over.

@@ -1,0 +1,99 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
+)
+
+// parallelRequests bounds the bucket requests of one piece of maintenance.
+const parallelRequests = 16
+
+// recordEntry is what a listing tells about a record in the bucket.
+type recordEntry struct {
+	bucket.Entry
+	revision Revision
+	keyHash  string
+}
+
+// listRecords returns the bucket's records after a revision, oldest first.
+func (s *Store) listRecords(ctx context.Context, after Revision) ([]recordEntry, error) {
+	var entries []recordEntry
+	for entry, err := range s.bucket.List(ctx, recordsPrefix, afterRevision(after)) {
+		if err != nil {
+			return nil, err
+		}
+		if revision, hash, ok := parseRecordName(entry.Name); ok {
+			entries = append(entries, recordEntry{Entry: entry, revision: revision, keyHash: hash})
+		}
+	}
+	return entries, nil
+}
+
+// listHistories returns all records up to a committed revision, by key hash and oldest first.
+func (s *Store) listHistories(ctx context.Context, upTo Revision) (map[string][]recordEntry, error) {
+	if _, _, err := s.flush(ctx); err != nil {
+		return nil, err
+	}
+	entries, err := s.listRecords(ctx, Revision{})
+	histories := map[string][]recordEntry{}
+	for _, entry := range entries {
+		if entry.revision.Compare(upTo) <= 0 {
+			histories[entry.keyHash] = append(histories[entry.keyHash], entry)
+		}
+	}
+	return histories, err
+}
+
+// listObjects returns the objects that Nimbo wrote, by Content.Object.
+func (s *Store) listObjects(ctx context.Context) (map[string]bucket.Entry, error) {
+	objects := map[string]bucket.Entry{}
+	for entry, err := range s.bucket.List(ctx, objectsPrefix, "") {
+		if err != nil {
+			return nil, err
+		}
+		if object := strings.TrimPrefix(entry.Name, objectsPrefix); IsObject(object) {
+			objects[object] = entry
+		}
+	}
+	return objects, nil
+}
+
+// readRecords passes each named record to visit, one at a time, or the ErrCorrupt that it gave. It skips those that
+// have been collected since they were listed.
+func (s *Store) readRecords(ctx context.Context, names []string, visit func(name string, r *Record, damage error) error) error {
+	var mu sync.Mutex
+	return inParallel(ctx, names, func(ctx context.Context, name string) error {
+		var r *Record
+		data, err := bucket.ReadAll(ctx, s.bucket, name)
+		if err == nil {
+			r, err = decodeRecord(name, data)
+		}
+		if errors.Is(err, bucket.ErrNotFound) {
+			return nil
+		} else if err != nil && !errors.Is(err, ErrCorrupt) {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		return visit(name, r, err)
+	})
+}
+
+// inParallel calls f for each item, a few at a time, and stops at the first error.
+func inParallel[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelRequests)
+	for i := 0; i < len(items) && groupCtx.Err() == nil; i++ {
+		group.Go(func() error { return f(groupCtx, items[i]) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}

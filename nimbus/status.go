@@ -1,0 +1,50 @@
+package nimbus
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	blobsync "github.com/nimbo-project/nimbo/sync"
+)
+
+// Status is the state of a cluster's Nimbuses and of their store.
+type Status struct {
+	Store    blobstore.Status `json:"store"`
+	Nimbuses []Peer           `json:"nimbuses"`
+}
+
+// Peer is one live Nimbus.
+type Peer struct {
+	Address    string `json:"address"`
+	Leader     bool   `json:"leader"`
+	UptimeSecs int    `json:"uptime_secs"`
+	// Mirror is nil until the Nimbus has compared its disk with the store.
+	Mirror *blobsync.Member `json:"mirror"`
+}
+
+// ReadStatus asks ZooKeeper and the bucket, so it needs no Nimbus to be up.
+func ReadStatus(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
+	nimbuses, err := cluster.NewRegistry(zk, nil, nil, slog.New(slog.DiscardHandler)).Nimbuses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	members, err := blobsync.Members(ctx, zk)
+	if err != nil {
+		return nil, err
+	}
+	status := &Status{Store: store.Status(ctx), Nimbuses: []Peer{}}
+	for _, n := range nimbuses {
+		peer := Peer{Address: net.JoinHostPort(n.Host, strconv.Itoa(int(n.Port))), Leader: n.IsLeader, UptimeSecs: int(n.UptimeSecs)}
+		if i := slices.IndexFunc(members, func(m blobsync.Member) bool { return m.Address == peer.Address }); i >= 0 {
+			peer.Mirror = &members[i]
+		}
+		status.Nimbuses = append(status.Nimbuses, peer)
+	}
+	return status, nil
+}
