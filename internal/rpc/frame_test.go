@@ -55,7 +55,7 @@ func FuzzFrameLoop(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		s, conn := play(input)
 		for conn.out.Len() > 0 {
-			readReply(t, &conn.out)
+			_, _ = readReply(t, &conn.out)
 		}
 		for _, b := range []*budget{s.requests, s.scratch} {
 			if b.small.free != fresh.requests.small.free || b.large.free != fresh.requests.large.free || b.large.overdrawn {
