@@ -45,7 +45,7 @@ func shardName(member string, shard int) string { return fmt.Sprintf("%s-%x", me
 type claim uint64
 
 func claimOf(object string) claim {
-	id, _ := strconv.ParseUint(object[len(object)-16:], 16, 64)
+	id, _ := strconv.ParseUint(object[max(len(object)-16, 0):], 16, 64)
 	return claim(id)
 }
 

@@ -38,7 +38,7 @@ func openDirectory(path string) (*directory, error) {
 func (d *directory) claim() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if _, err := os.Stat(d.file(lockName)); err == nil && d.lock != nil {
+	if d.locked() {
 		return nil
 	}
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
@@ -57,6 +57,16 @@ func (d *directory) claim() error {
 	}
 	d.lock = lock
 	return nil
+}
+
+// locked reports whether the directory's lock file is the one that we hold. After a wipe it may be another process's.
+func (d *directory) locked() bool {
+	held, err := d.lock.Stat() // fails before the first claim
+	if err != nil {
+		return false
+	}
+	current, err := os.Stat(d.file(lockName))
+	return err == nil && os.SameFile(held, current)
 }
 
 func (d *directory) close() error {
@@ -92,18 +102,26 @@ func (d *directory) publish(file *os.File, object string) (os.FileInfo, error) {
 // inventory removes an earlier process's temporary files and returns its copies, oldest first.
 func (d *directory) inventory() ([]os.FileInfo, error) {
 	entries, err := d.entries()
-	var copies []os.FileInfo
 	for _, entry := range entries {
 		if tempName.MatchString(entry.Name()) {
 			d.remove(entry.Name())
-		} else if !blobstore.IsObject(entry.Name()) {
+		}
+	}
+	copies := copiesAmong(entries)
+	slices.SortFunc(copies, func(a, b os.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	return copies, err
+}
+
+func copiesAmong(entries []os.DirEntry) (copies []os.FileInfo) {
+	for _, entry := range entries {
+		if !blobstore.IsObject(entry.Name()) {
 			continue
-		} else if info, err := entry.Info(); err == nil {
+		}
+		if info, err := entry.Info(); err == nil {
 			copies = append(copies, info)
 		}
 	}
-	slices.SortFunc(copies, func(a, b os.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
-	return copies, err
+	return copies
 }
 
 // entries returns the regular files, in no order.

@@ -23,9 +23,6 @@ const (
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	buffers    = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-	// errDisk marks a fetch that failed on our side. Its readers can go on from the bucket.
-	errDisk = errors.New("cannot write the local copy")
 )
 
 // fetch fills a file from parallel ranges of the bucket, while any number of readers stream from it.
@@ -52,6 +49,7 @@ func (m *Mirror) startFetch(content blobstore.Content) (*localCopy, error) {
 	f := &fetch{file: file, done: make(chan struct{}), filled: make([]int64, (content.Size+rangeSize-1)/rangeSize)}
 	c := m.add(content.Object, content.Size)
 	c.fetch = f
+	m.fetching += c.size
 	m.fetches.Go(func() {
 		err := f.fill(m.ctx, m.store, content)
 		if err == nil {
@@ -67,13 +65,14 @@ func (m *Mirror) endFetch(c *localCopy, f *fetch, err error) {
 	defer m.mu.Unlock()
 	defer close(f.done)
 	defer f.file.Close()
+	m.fetching -= c.size
 	if err == nil {
 		info, publishErr := m.dir.publish(f.file, c.object)
 		if publishErr == nil {
 			m.complete(c, info)
 			return
 		}
-		err = fmt.Errorf("%w: %w", errDisk, publishErr)
+		err = fmt.Errorf("name the local copy: %w", publishErr)
 	}
 	f.err = err
 	_ = os.Remove(f.file.Name())
@@ -105,7 +104,7 @@ func (f *fetch) copyRange(offset int64, body io.Reader) error {
 			return err
 		}
 		if _, err := f.file.WriteAt(buffer[:n], offset); err != nil {
-			return fmt.Errorf("%w: %w", errDisk, err)
+			return fmt.Errorf("write the local copy: %w", err)
 		}
 		f.advance(int(offset/rangeSize), int64(n))
 		offset += int64(n)

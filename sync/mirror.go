@@ -35,10 +35,11 @@ type Mirror struct {
 	changed loop.Signal
 	spooled atomic.Int64
 
-	mu      sync.Mutex
-	copies  map[string]*localCopy // by object
-	recency list.List             // of the complete copies, most recently used first
-	bytes   int64                 // of all copies, fetches under way included
+	mu       sync.Mutex
+	copies   map[string]*localCopy // by object
+	recency  list.List             // of the complete copies, most recently used first
+	bytes    int64                 // of all copies, fetches under way included
+	fetching int64                 // bytes of those fetches, which cannot be evicted
 	// committing counts, by size, the spools that are about to become copies. Content of such a size is not prefetched.
 	committing map[int64]int
 }
@@ -127,20 +128,21 @@ func (m *Mirror) drop(c *localCopy) {
 
 // discard drops a copy that turned out to be unusable.
 func (m *Mirror) discard(c *localCopy, cause error) {
-	if !errors.Is(cause, os.ErrNotExist) {
-		m.log.Warn("replacing a local copy from the bucket", "object", c.object, "cause", cause)
-	}
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if c.fetch == nil { // a fetch cleans up after itself
+	current := c.fetch == nil && m.copies[c.object] == c // a fetch cleans up after itself
+	if current {
 		m.drop(c)
+	}
+	m.mu.Unlock()
+	if current && !errors.Is(cause, os.ErrNotExist) {
+		m.log.Warn("replacing a local copy from the bucket", "object", c.object, "cause", cause)
 	}
 }
 
-// evict drops the least recently used copies until at most limit bytes remain, and reports whether that was possible.
-// It needs the lock.
+// evict drops the least recently used copies until at most limit bytes remain. If that is not possible, it drops none
+// and returns false. It needs the lock.
 func (m *Mirror) evict(limit int64) bool {
-	for limit >= 0 && m.bytes > limit && m.recency.Len() > 0 {
+	for m.fetching <= limit && m.bytes > limit {
 		m.drop(m.recency.Back().Value.(*localCopy))
 	}
 	return m.bytes <= limit

@@ -91,7 +91,7 @@ func (r *Reader) attach() (err error) {
 func (r *Reader) Left() int64 { return r.content.Size - r.offset }
 
 // Next fills as much of p as there are bytes left, and returns that part. It is empty at the end. The last bytes are
-// withheld if the checksum of all that was read is wrong.
+// withheld if the checksum of all that was read is wrong. A call that fails consumes nothing.
 func (r *Reader) Next(ctx context.Context, p []byte) ([]byte, error) {
 	p = p[:min(int64(len(p)), r.Left())]
 	if len(p) == 0 {
@@ -102,7 +102,8 @@ func (r *Reader) Next(ctx context.Context, p []byte) ([]byte, error) {
 	}
 	crc := crc32.Update(r.crc, castagnoli, p)
 	if int64(len(p)) == r.Left() && crc != r.content.CRC32C {
-		if r.copy == nil || r.fetch != nil {
+		if r.copy == nil {
+			r.leaveBucket()
 			return nil, mismatch(r.content)
 		}
 		r.mirror.discard(r.copy, mismatch(r.content))
@@ -118,10 +119,12 @@ func (r *Reader) Next(ctx context.Context, p []byte) ([]byte, error) {
 
 func (r *Reader) fill(ctx context.Context, p []byte) error {
 	if r.fetch != nil {
-		if err := r.fetch.await(ctx, r.offset+int64(len(p))); errors.Is(err, errDisk) {
+		if err := r.fetch.await(ctx, r.offset+int64(len(p))); err != nil {
+			if ctx.Err() != nil {
+				return err
+			}
+			// The disk may be at fault, or the fetch may have used up its patience before this reader came.
 			r.leaveCopy()
-		} else if err != nil {
-			return err
 		}
 	}
 	if r.file != nil {
@@ -132,13 +135,23 @@ func (r *Reader) fill(ctx context.Context, p []byte) error {
 		r.mirror.discard(r.copy, err)
 		r.leaveCopy()
 	}
+	return r.fillFromBucket(ctx, p)
+}
+
+func (r *Reader) fillFromBucket(ctx context.Context, p []byte) error {
 	if r.remote == nil {
 		var remoteCtx context.Context
 		remoteCtx, r.stopRemote = context.WithCancel(r.mirror.ctx)
 		r.remote = r.mirror.store.ReadRange(remoteCtx, r.content, r.offset, r.Left())
 	}
-	defer context.AfterFunc(ctx, r.stopRemote)()
+	detach := context.AfterFunc(ctx, r.stopRemote)
 	_, err := io.ReadFull(r.remote, p)
+	if !detach() || err != nil {
+		r.leaveBucket() // the next call starts again at the offset
+	}
+	if errors.Is(err, io.EOF) { // which a caller could take for the end of the content
+		return mismatch(r.content)
+	}
 	return err
 }
 
@@ -152,6 +165,10 @@ func (r *Reader) leaveCopy() {
 // Close may be called more than once.
 func (r *Reader) Close() {
 	r.leaveCopy()
+	r.leaveBucket()
+}
+
+func (r *Reader) leaveBucket() {
 	if r.remote != nil {
 		r.stopRemote()
 		_ = r.remote.Close()

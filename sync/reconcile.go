@@ -84,17 +84,19 @@ func (r *reconciler) scan() error {
 	if err != nil {
 		return err
 	}
+	files := copiesAmong(entries)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	present := make(map[string]bool, len(entries))
-	for _, entry := range entries {
-		name := entry.Name()
-		if present[name] = true; r.copies[name] == nil && blobstore.IsObject(name) {
-			r.dir.remove(name)
+	whole := make(map[string]bool, len(files))
+	for _, file := range files {
+		if c := r.copies[file.Name()]; c == nil {
+			r.dir.remove(file.Name())
+		} else {
+			whole[c.object] = file.Size() == c.size
 		}
 	}
 	for object, c := range r.copies {
-		if !present[object] && c.fetch == nil && c.completed.Before(began) {
+		if !whole[object] && c.fetch == nil && c.completed.Before(began) {
 			r.drop(c)
 		}
 	}
@@ -123,16 +125,21 @@ func (r *reconciler) compare(records []*blobstore.Record, place placement, read 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queue = nil
+	missing := map[string]bool{} // keys can share an object
 	for _, record := range records {
 		c := r.copies[record.Object]
-		if c != nil {
+		if c != nil && c.fetch == nil && c.size != record.Size { // left so by an earlier process
+			r.drop(c)
+			c = nil
+		} else if c != nil {
 			c.wanted = read
 		}
 		factor := int(record.Replication)
 		if factor <= 0 {
 			factor = r.factor
 		}
-		if (c == nil || c.fetch != nil) && place.chosen(record.Object, factor) {
+		if (c == nil || c.fetch != nil) && !missing[record.Object] && place.chosen(record.Object, factor) {
+			missing[record.Object] = true
 			member.Missing++
 			r.queue = append(r.queue, record)
 		}

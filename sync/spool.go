@@ -18,6 +18,7 @@ type Spool struct {
 	file   *os.File
 	size   int64
 	kept   bool
+	closed bool
 }
 
 // NewSpool returns an empty Spool. The caller closes it.
@@ -74,8 +75,12 @@ func (s *Spool) Commit(commit func() (*blobstore.Record, error)) (*blobstore.Rec
 	return r, err
 }
 
-// Close removes the file unless it has become a local copy.
+// Close removes the file unless it has become a local copy. It may be called more than once.
 func (s *Spool) Close() error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
 	s.mirror.spooled.Add(-s.size)
 	if !s.kept {
 		_ = os.Remove(s.file.Name())

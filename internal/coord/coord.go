@@ -22,6 +22,9 @@ var (
 	ErrUnavailable = errors.New("ZooKeeper is unavailable")
 	// ErrUncertain is an ErrUnavailable after a write was sent. The write may have happened, or may still happen.
 	ErrUncertain = fmt.Errorf("%w, and the outcome of the write is unknown", ErrUnavailable)
+
+	errClosed          = fmt.Errorf("%w: the client is closed", ErrUnavailable)
+	errEphemeralParent = errors.New("an ephemeral node cannot have children")
 )
 
 // MaxRequest is the most that the operations of one Multi may add up to, by Op.Size.
@@ -38,6 +41,7 @@ type Client interface {
 	// Children returns the names under a node, in no order.
 	Children(ctx context.Context, path string) ([]string, error)
 	// Multi applies all of the operations or none. When one of them is at fault, the error is an *OpError.
+	// Nothing is sent once ctx has ended. The root cannot be set or deleted.
 	Multi(ctx context.Context, ops ...Op) error
 	// Sync makes later reads see every write that had finished when it was called.
 	Sync(ctx context.Context) error
@@ -161,11 +165,22 @@ func checkPath(path string) error {
 	return nil
 }
 
-// checkOps refuses what would make ZooKeeper drop the connection that all callers share.
-func checkOps(ops []Op) error {
+// child keeps a bad name as it is, where path.Join would resolve it.
+func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
+// cancelled is the error of a call whose context has ended.
+func cancelled(ctx context.Context) error {
+	return fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+}
+
+// checkOps refuses what nobody waits for, and what would make ZooKeeper drop the connection that all callers share.
+func checkOps(ctx context.Context, ops []Op) error {
+	if ctx.Err() != nil {
+		return cancelled(ctx)
+	}
 	size := 0
 	for i, op := range ops {
-		if checkPath(op.path) != nil {
+		if checkPath(op.path) != nil || op.path == "/" && (op.kind == opSet || op.kind == opDelete || op.sequential) {
 			return &OpError{Index: i, Path: op.path, Err: ErrBadPath}
 		}
 		size += op.Size()

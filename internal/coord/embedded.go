@@ -2,6 +2,7 @@ package coord
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -20,6 +21,7 @@ import (
 const embeddedSession = 1
 
 // The file has one bucket. It maps each persistent node's path to its version (4 bytes, big-endian) and data.
+// The bucket's sequence is the last number given to a sequential node.
 var nodesBucket = []byte("nodes")
 
 type treeNode struct {
@@ -29,12 +31,14 @@ type treeNode struct {
 
 // embedded keeps the whole tree in memory and its persistent nodes in a bbolt file.
 type embedded struct {
+	file    string
 	db      *bolt.DB
 	watches watches
 
 	mu       sync.RWMutex
 	nodes    map[string]*treeNode
-	sequence int
+	sequence uint64
+	closed   bool
 }
 
 // OpenEmbedded returns a Client of a tree that lives in a file, for one process at a time.
@@ -45,7 +49,7 @@ func OpenEmbedded(file string) (Client, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("open %s: %w", file, err)
 	}
-	e := &embedded{db: db, nodes: map[string]*treeNode{"/": {children: map[string]struct{}{}}}}
+	e := &embedded{file: file, db: db, nodes: map[string]*treeNode{"/": {children: map[string]struct{}{}}}}
 	if err := db.Update(e.load); err != nil {
 		return nil, errors.Join(fmt.Errorf("read %s: %w", file, err), db.Close())
 	}
@@ -57,6 +61,7 @@ func (e *embedded) load(tx *bolt.Tx) error {
 	if err != nil {
 		return err
 	}
+	e.sequence = stored.Sequence()
 	// Parents sort before their children.
 	return stored.ForEach(func(key, value []byte) error {
 		if len(value) < 4 || e.nodes[path.Dir(string(key))] == nil {
@@ -68,17 +73,23 @@ func (e *embedded) load(tx *bolt.Tx) error {
 	})
 }
 
-func (e *embedded) Location() Location                     { return Location{Root: e.db.Path()} }
+func (e *embedded) Location() Location                     { return Location{Root: e.file} }
 func (e *embedded) Session(context.Context) (int64, error) { return embeddedSession, nil }
 func (e *embedded) Sync(context.Context) error             { return nil }
 
 func (e *embedded) Close() error {
 	defer e.watches.interrupt()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
 	return e.db.Close()
 }
 
 // find needs the lock.
 func (e *embedded) find(path string) (*treeNode, error) {
+	if e.closed {
+		return nil, errClosed
+	}
 	if node := e.nodes[path]; node != nil {
 		return node, nil
 	}
@@ -125,12 +136,17 @@ type edit struct {
 	before, after *treeNode
 }
 
-func (e *embedded) Multi(_ context.Context, ops ...Op) (err error) {
-	if err := checkOps(ops); err != nil {
+func (ed edit) persistent() bool { return cmp.Or(ed.after, ed.before).Owner == 0 }
+
+func (e *embedded) Multi(ctx context.Context, ops ...Op) (err error) {
+	if err := checkOps(ctx, ops); err != nil {
 		return err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.closed {
+		return errClosed
+	}
 
 	var edits []edit
 	defer func() {
@@ -152,8 +168,11 @@ func (e *embedded) Multi(_ context.Context, ops ...Op) (err error) {
 			edits = append(edits, ed)
 		}
 	}
-	if err := e.db.Update(func(tx *bolt.Tx) error { return save(tx.Bucket(nodesBucket), edits) }); err != nil {
-		return fmt.Errorf("write %s: %w", e.db.Path(), err)
+	if !slices.ContainsFunc(edits, edit.persistent) {
+		return nil
+	}
+	if err := e.db.Update(func(tx *bolt.Tx) error { return e.save(tx.Bucket(nodesBucket), edits) }); err != nil {
+		return fmt.Errorf("write %s: %w", e.file, err)
 	}
 	return nil
 }
@@ -167,8 +186,10 @@ func (e *embedded) plan(op Op) (edit, error) {
 	switch parent := e.nodes[path.Dir(op.path)]; {
 	case op.kind == opCreate && ed.before != nil:
 		return ed, ErrExists
-	case op.kind == opCreate && (parent == nil || parent.Owner != 0):
+	case op.kind == opCreate && parent == nil:
 		return ed, ErrNoNode
+	case op.kind == opCreate && parent.Owner != 0:
+		return ed, errEphemeralParent
 	case op.kind == opCreate:
 		ed.after = &treeNode{Node: Node{Data: bytes.Clone(op.data)}, children: map[string]struct{}{}}
 		if op.ephemeral {
@@ -207,7 +228,8 @@ func (e *embedded) announce(ed edit) {
 	}
 }
 
-func save(stored *bolt.Bucket, edits []edit) (err error) {
+func (e *embedded) save(stored *bolt.Bucket, edits []edit) error {
+	err := stored.SetSequence(e.sequence)
 	for i := 0; err == nil && i < len(edits); i++ {
 		if key, node := []byte(edits[i].path), edits[i].after; node == nil {
 			err = stored.Delete(key)

@@ -45,7 +45,7 @@ func List(ctx context.Context, c Client, path string) ([]string, error) {
 func Each(ctx context.Context, c Client, dir string, names []string, visit func(name string, node Node) error) error {
 	var mu sync.Mutex
 	read := func(ctx context.Context, name string) error {
-		node, err := c.Get(ctx, dir+"/"+name)
+		node, err := c.Get(ctx, child(dir, name))
 		if errors.Is(err, ErrNoNode) {
 			return nil
 		} else if err != nil {
@@ -89,7 +89,7 @@ func DeleteTree(ctx context.Context, c Client, path string, conditions ...Op) er
 		return nil
 	}
 	for i := 0; err == nil && i < len(names); i++ {
-		err = DeleteTree(ctx, c, path+"/"+names[i], conditions...)
+		err = DeleteTree(ctx, c, child(path, names[i]), conditions...)
 	}
 	if err != nil {
 		return err

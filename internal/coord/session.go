@@ -28,7 +28,7 @@ type session struct {
 	up      atomic.Bool
 	over    atomic.Bool
 	changed chan struct{}
-	socket  net.Conn // the latest; touched only by the library's connection goroutine
+	socket  atomic.Pointer[handshake] // the latest
 }
 
 // runSession returns when the session has expired, has been out of contact for as long, or ctx ends.
@@ -48,9 +48,9 @@ func (z *zooKeeper) runSession(ctx context.Context) {
 		s.watches.interrupt()
 		// Closing a session that is out of contact only waits for a timeout.
 		if s.up.Load() {
-			conn.Close()
+			s.close()
 		} else {
-			go conn.Close()
+			go s.close()
 		}
 	}()
 
@@ -77,6 +77,15 @@ func (z *zooKeeper) runSession(ctx context.Context) {
 	}
 }
 
+// close also closes the socket. The library leaves it open after an expiry, and when its request to end the session
+// finds the queue full it goes on pinging, which would keep the ephemeral nodes alive for ever.
+func (s *session) close() {
+	s.conn.Close()
+	if socket := s.socket.Load(); socket != nil {
+		_ = socket.Close()
+	}
+}
+
 // onEvent runs inside the library, so it must not block or call ZooKeeper.
 func (s *session) onEvent(e zk.Event) {
 	data, children := watchKey{path: e.Path}, watchKey{path: e.Path, children: true}
@@ -89,17 +98,18 @@ func (s *session) onEvent(e zk.Event) {
 		s.watches.fire(data, children)
 	case e.Type != zk.EventSession:
 	case e.State == zk.StateHasSession:
-		s.socket.(*handshake).done.Store(true)
+		s.socket.Load().done.Store(true)
 		s.up.Store(true)
 		s.notify()
 	case e.State == zk.StateExpired:
 		s.over.Store(true)
+		s.owner.failed(errors.New("the session expired"))
 		s.notify()
 	case e.State == zk.StateDisconnected && s.up.Swap(false):
 		s.owner.disconnect(s)
 		s.watches.interrupt()
 		s.notify()
-	case e.State == zk.StateDisconnected:
+	case e.State == zk.StateDisconnected && !s.over.Load():
 		s.owner.failed(errors.New("the server did not open a session"))
 	}
 }
@@ -128,8 +138,12 @@ func (s *session) dial(network, address string, _ time.Duration) (net.Conn, erro
 		s.owner.failed(err)
 		return nil, err
 	}
-	s.socket = &handshake{Conn: conn, deadline: time.Now().Add(handshakeTimeout)}
-	return s.socket, nil
+	socket := &handshake{Conn: conn, deadline: time.Now().Add(handshakeTimeout)}
+	s.socket.Store(socket)
+	if s.over.Load() { // close may have missed it
+		return nil, errors.Join(zk.ErrSessionExpired, conn.Close())
+	}
+	return socket, nil
 }
 
 func (z *zooKeeper) connect(s *session) {

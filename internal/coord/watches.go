@@ -32,15 +32,21 @@ func (ws *watches) add(key watchKey, arm func() error) (<-chan struct{}, error) 
 	armed := w.armed
 	ws.mu.Unlock()
 
-	if !armed {
-		if err := arm(); err != nil {
-			return nil, err
-		}
-		ws.mu.Lock()
-		w.armed = true
-		ws.mu.Unlock()
+	if armed {
+		return w.fired, nil
 	}
-	return w.fired, nil
+	err := arm()
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if err == nil {
+		w.armed = true
+		return w.fired, nil
+	}
+	if !w.armed && ws.all[key] == w { // nothing else would remove it; a caller who shares it wakes early
+		close(w.fired)
+		delete(ws.all, key)
+	}
+	return nil, err
 }
 
 func (ws *watches) fire(keys ...watchKey) {

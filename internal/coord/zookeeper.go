@@ -88,9 +88,9 @@ func (z *zooKeeper) await(ctx context.Context) (*session, error) {
 		case <-connected:
 		case <-time.After(left):
 		case <-z.done:
-			return nil, fmt.Errorf("%w: the client is closed", ErrUnavailable)
+			return nil, errClosed
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+			return nil, cancelled(ctx)
 		}
 	}
 }
@@ -110,7 +110,7 @@ func call[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	case r := <-done:
 		return r.value, translate(r.err)
 	case <-ctx.Done():
-		return *new(T), fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+		return *new(T), cancelled(ctx)
 	}
 }
 
@@ -206,7 +206,7 @@ func (z *zooKeeper) Sync(ctx context.Context) error {
 	case <-round.done:
 		return round.err
 	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", ErrUnavailable, context.Cause(ctx))
+		return cancelled(ctx)
 	}
 }
 
@@ -227,7 +227,7 @@ func (z *zooKeeper) runSyncs() {
 }
 
 func (z *zooKeeper) Multi(ctx context.Context, ops ...Op) error {
-	if err := checkOps(ops); err != nil {
+	if err := checkOps(ctx, ops); err != nil || len(ops) == 0 {
 		return err
 	}
 	err := z.multi(ctx, ops)
@@ -253,6 +253,9 @@ func (z *zooKeeper) multi(ctx context.Context, ops []Op) error {
 	}
 	results, err := call(ctx, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
 	if errors.Is(err, ErrUnavailable) {
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w: %w", ErrUncertain, context.Cause(ctx))
+		}
 		return ErrUncertain
 	}
 	for i, result := range results {
@@ -309,7 +312,9 @@ func translate(err error) error {
 		return ErrVersion
 	case errors.Is(err, zk.ErrNotEmpty):
 		return ErrNotEmpty
-	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL), errors.Is(err, zk.ErrNoChildrenForEphemerals):
+	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
+		return errEphemeralParent
+	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL):
 		return fmt.Errorf("ZooKeeper refused: %w", err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)

@@ -9,6 +9,7 @@ import (
 
 // Read implements thrift.TStruct.
 func (a *Assignment) Read(ctx context.Context, p thrift.TProtocol) error {
+	*a = Assignment{}
 	return assignmentCodec.read(ctx, p, a)
 }
 
@@ -105,7 +106,10 @@ func mapOf[K comparable, V any](key codec[K], value codec[V]) codec[map[K]V] {
 	return codec[map[K]V]{
 		kind: thrift.MAP,
 		read: func(ctx context.Context, p thrift.TProtocol, m *map[K]V) error {
-			_, _, size, err := p.ReadMapBegin(ctx)
+			keys, values, size, err := p.ReadMapBegin(ctx)
+			if err == nil && size > 0 && (keys != key.kind || values != value.kind) {
+				return fmt.Errorf("found a map of %s to %s in place of %s to %s", keys, values, key.kind, value.kind)
+			}
 			*m = map[K]V{}
 			for i := 0; err == nil && i < size; i++ {
 				var k K
