@@ -171,7 +171,7 @@ func meddle(s *Store, once func(send func() error) error) {
 }
 
 func (m *meddler) Multi(ctx context.Context, ops ...coord.Op) error {
-	send := func() error { return m.Client.Multi(ctx, ops...) }
+	send := func() error { return m.Client.Multi(context.WithoutCancel(ctx), ops...) }
 	var once func(func() error) error
 	if len(ops) >= 3 { // the head, a key and the log
 		m.mu.Lock()

@@ -27,6 +27,12 @@ const (
 	nodeCost    = 16
 )
 
+// ParseYAML reads the text of a file as Storm does. Errors give the name and the line.
+func ParseYAML(name string, data []byte) (Map, error) {
+	l, err := parseYAML(name, data)
+	return l.values, err
+}
+
 // parseYAML reads a file as Storm does. Beside an error it returns the keys that
 // it could read, so that their problems are reported in the same run.
 func parseYAML(name string, data []byte) (layer, error) {

@@ -11,8 +11,6 @@ VERSITYGW=v1.8.0
 MINIO=2025.01.20.14.49.07
 THRIFT=0.22.0
 LINTER=2.12.2
-MAVEN=3.9.9
-MAVEN_SHA256=7a9cdf674fc1703d6382f5f330b3d110ea1b512b51f1652846d9e4e8a588d766
 
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -42,30 +40,8 @@ has_java() {
 	((${version:-0} >= $1))
 }
 
-fetch_maven() {
-	local archive=$tools/maven/maven.tar.gz
-	mkdir -p "$tools/maven"
-	curl -fsSL --retry 3 -o "$archive" \
-		"https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/$MAVEN/apache-maven-$MAVEN-bin.tar.gz"
-	if [[ $(sha256 <"$archive") != "$MAVEN_SHA256"* ]]; then
-		say "$archive has the wrong SHA-256"
-		exit 1
-	fi
-	tar -xzf "$archive" -C "$tools/maven" --strip-components 1
-	rm "$archive"
-}
-
-sha256() { if type -P sha256sum >/dev/null; then sha256sum; else shasum -a 256; fi; }
-
 # jars PROFILE DIR copies the jars of one of the pom's profiles into .tools/DIR.
-jars() {
-	local mvn
-	if ! mvn=$(type -P mvn); then
-		once maven "$MAVEN" fetch_maven
-		mvn=$tools/maven/bin/mvn
-	fi
-	"$mvn" -q -B -f "$pom" -P "$1" dependency:copy-dependencies -DoutputDirectory="$tools/$2"
-}
+jars() { mvn -q -B -f "$pom" -P "$1" dependency:copy-dependencies -DoutputDirectory="$tools/$2"; }
 
 # lay_out_storm arranges Storm's jars as a release does, so that a supervisor can launch workers from them.
 lay_out_storm() {
@@ -89,20 +65,20 @@ install_minio() {
 }
 
 install_zookeeper() {
-	if has_java 1; then
+	if has_java 1 && type -P mvn >/dev/null; then
 		once zookeeper "$(cksum <"$pom")" jars zookeeper zookeeper/lib
 	else
-		say "no ZooKeeper: it needs Java"
+		say "no ZooKeeper: it needs Java and Maven"
 	fi
 }
 
 install_storm() {
 	if [[ ${STORM_HOME:-} ]]; then
 		say "using the Storm in $STORM_HOME"
-	elif has_java 17; then
+	elif has_java 17 && type -P mvn >/dev/null; then
 		once storm "$(cat "$pom" internal/testbed/log4j2/* | cksum)" lay_out_storm
 	else
-		say "no Storm: it needs Java 17 or later"
+		say "no Storm: it needs Java 17 or later, and Maven"
 	fi
 }
 

@@ -45,7 +45,8 @@ func run() int {
 func rootCommand() *cobra.Command {
 	g := new(globals)
 	root := group("nimbo", "Apache Storm's Nimbus, with blobs on S3",
-		devCommand(), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g), versionCommand())
+		devCommand(), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g),
+		statusCommand(g), versionCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = versionText()
 	root.SetVersionTemplate("{{.Version}}")

@@ -11,9 +11,9 @@ const (
 	confSuffix = "-stormconf.ser"
 	codeSuffix = "-stormcode.ser"
 
-	// maxNameBytes leaves 64 bytes of a 1 KiB blob key for the counter and
-	// time of the id, and for a suffix.
-	maxNameBytes = 1024 - 64
+	// maxNameBytes leaves room for the counter and time of the id, and for a
+	// suffix, in the file names of 255 bytes that supervisors make from them.
+	maxNameBytes = 200
 )
 
 // wordCharacters is Unicode's definition of \w, which blob keys use.

@@ -154,7 +154,7 @@ func search(fsys fs.FS, found map[string]conf.Map) error {
 		if err != nil {
 			return err
 		}
-		if found[name], err = parseYAML(name, data); err != nil {
+		if found[name], err = conf.ParseYAML(name, data); err != nil {
 			return err
 		}
 	}
