@@ -35,6 +35,8 @@ type Topology struct {
 	// Definition is nil when the topology's blobs cannot be read, and Problem then says why.
 	*Definition
 	Problem error
+	// SchedStatus says why the topology is short of workers, if it is. Only the leader knows.
+	SchedStatus string
 }
 
 // Source is where topologies are looked up: in ZooKeeper, or in the memory of the leader that wrote them.
