@@ -1,0 +1,146 @@
+package schedule
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+)
+
+// A plan is what a round has found out about one topology.
+type plan struct {
+	Topology
+	job       Job
+	executors int
+	// Slots of its own on live supervisors: those of dead workers, and those that it gives up to start afresh.
+	dead, vacated []assignment.Slot
+	renamed       bool // a survivor's supervisor has another hostname than the assignment says
+}
+
+// survey sorts a topology's workers into those that survive and those that do not.
+func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
+	executors := t.Definition.Executors(t.Base.ComponentExecutors)
+	pl := &plan{Topology: t, executors: len(executors)}
+	pl.job = Job{Topology: t.Definition.Topology, Workers: max(int(t.Base.NumWorkers), 0)}
+	if t.Assignment == nil {
+		pl.job.Unassigned = executors
+		return pl
+	}
+	for _, e := range executors {
+		if _, ok := t.Assignment.Executors[e]; !ok {
+			pl.job.Unassigned = append(pl.job.Unassigned, e)
+		}
+	}
+	if len(executors)-len(pl.job.Unassigned) < len(t.Assignment.Executors) {
+		pl.Afresh = true // it assigns executors that the topology no longer has
+	}
+
+	for slot, running := range t.Assignment.Workers() {
+		supervisor := supervisors[slot.Node]
+		offered := supervisor != nil && slices.Contains(supervisor.Meta, int64(slot.Port))
+		switch {
+		case !t.Dead[slot] && !pl.Afresh && (offered || supervisor == nil):
+			pl.job.Survivors = append(pl.job.Survivors, Worker{Slot: slot, Executors: running, Pinned: !offered})
+			pl.renamed = pl.renamed || offered && supervisor.Hostname != t.Assignment.Hosts[slot.Node]
+			continue
+		case offered && t.Dead[slot]:
+			pl.dead = append(pl.dead, slot)
+		case offered:
+			pl.vacated = append(pl.vacated, slot)
+		}
+		pl.job.Unassigned = append(pl.job.Unassigned, running...)
+	}
+	if pl.Afresh {
+		pl.job.Unassigned = executors
+	}
+	slices.SortFunc(pl.job.Survivors, func(a, b Worker) int { return a.Slot.Compare(b.Slot) })
+	slices.SortFunc(pl.job.Unassigned, assignment.Executor.Compare)
+	slices.SortFunc(pl.dead, assignment.Slot.Compare)
+	return pl
+}
+
+// settled reports whether the topology has all that it asked for.
+func (pl *plan) settled() bool {
+	return len(pl.job.Unassigned) == 0 && len(pl.job.Survivors) >= pl.job.Workers && !pl.Afresh && !pl.renamed
+}
+
+// status says why the workers are fewer than requested, or is empty.
+func (pl *plan) status(workers []Worker, exhausted bool) string {
+	waiting := pl.executors
+	for _, w := range workers {
+		waiting -= len(w.Executors)
+	}
+	var reason string
+	switch {
+	case waiting == 0 && len(workers) >= pl.job.Workers:
+		return ""
+	case pl.job.Workers == 0:
+		reason = "it asks for none"
+	case len(workers) == pl.executors:
+		reason = "it has no more executors"
+	case exhausted:
+		reason = "no slot is free"
+	default:
+		reason = "the scheduler leaves its running workers alone; rebalance it"
+	}
+	status := fmt.Sprintf("Has %d of %d workers", len(workers), pl.job.Workers)
+	if waiting > 0 {
+		status += fmt.Sprintf(", and %d of %d executors are not running", waiting, pl.executors)
+	}
+	return status + ": " + reason
+}
+
+// assign returns the Assignment of the workers, or nil if the stored one says the same.
+func (pl *plan) assign(workers []Worker, s Snapshot, codeDir string) *assignment.Assignment {
+	old := pl.Assignment
+	if old == nil {
+		old = &assignment.Assignment{}
+	}
+	a := &assignment.Assignment{
+		CodeDir: codeDir, Owner: pl.Base.GetOwner(),
+		Hosts:         map[string]string{},
+		Executors:     make(map[assignment.Executor]assignment.Slot, pl.executors),
+		Started:       make(map[assignment.Executor]int64, pl.executors),
+		Resources:     make(map[assignment.Slot]assignment.Resources, len(workers)),
+		SharedOffHeap: map[string]float64{},
+	}
+	before, changed := old.Workers(), false
+	for _, w := range workers {
+		node := w.Slot.Node
+		a.Hosts[node] = old.Hosts[node]
+		if supervisor := s.Supervisors[node]; supervisor != nil {
+			a.Hosts[node] = supervisor.Hostname
+		}
+		carry(a.SharedOffHeap, old.SharedOffHeap, node)
+
+		// A supervisor restarts a worker whose figures change, so even their absence is kept.
+		same := slices.Equal(w.Executors, before[w.Slot])
+		carry(a.Resources, old.Resources, w.Slot)
+		if !same || pl.Afresh {
+			a.Resources[w.Slot] = pl.WorkerResources(w.Executors)
+		}
+		starts := !same || pl.Dead[w.Slot] || !a.Resources[w.Slot].Equal(old.Resources[w.Slot])
+		for _, e := range w.Executors {
+			a.Executors[e] = w.Slot
+			if starts {
+				a.Started[e] = s.Now.Unix()
+			} else {
+				carry(a.Started, old.Started, e)
+			}
+		}
+		changed = changed || starts || a.Hosts[node] != old.Hosts[node]
+	}
+	if !changed && maps.Equal(a.Executors, old.Executors) || a.Equals(old) {
+		return nil
+	}
+	return a
+}
+
+// carry copies one entry, if there is one.
+func carry[K comparable, V any](to, from map[K]V, key K) {
+	if v, ok := from[key]; ok {
+		to[key] = v
+	}
+}

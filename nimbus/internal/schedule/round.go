@@ -1,0 +1,110 @@
+// Package schedule decides where executors run. A round is a deterministic
+// function of a snapshot and a time, and does no I/O.
+package schedule
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+)
+
+// Topology is a topology and what the leader knows of it besides.
+type Topology struct {
+	*cluster.Topology
+	Dead   map[assignment.Slot]bool // workers that have timed out
+	Afresh bool                     // a rebalance: its own slots count as free
+}
+
+// Snapshot is the cluster at one moment.
+type Snapshot struct {
+	Now          time.Time
+	Supervisors  map[string]*wire.SupervisorInfo // the live ones, by node id
+	Topologies   []Topology
+	FailedPushes []string  // node ids, since the last round
+	Blacklist    Blacklist // from the last round
+}
+
+// Result is what a round decided.
+type Result struct {
+	// Assignments holds those that changed, by topology id. None takes a slot that another topology
+	// held in the snapshot, so they can be written one by one. The next round hands out what they freed.
+	Assignments map[string]*assignment.Assignment
+	// Status says why a topology is short of workers, by topology id.
+	Status    map[string]string
+	Blacklist Blacklist
+}
+
+// Planner runs rounds. It keeps nothing between them.
+type Planner struct {
+	scheduler Scheduler
+	policy    policy
+	codeDir   string
+}
+
+// New returns the Planner that the settings ask for.
+func New(settings *conf.Settings) *Planner {
+	even := strings.HasSuffix(settings.Storm.String("storm.scheduler"), ".EvenScheduler")
+	return &Planner{scheduler: spread{resplit: !even}, policy: readPolicy(settings), codeDir: settings.LocalDir}
+}
+
+// Round places what needs placing. It modifies nothing that it is given.
+func (p *Planner) Round(s Snapshot) Result {
+	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}}
+	held := make(map[assignment.Slot]bool, 4*len(s.Supervisors))
+	var plans []*plan
+	var dead []assignment.Slot
+	for _, t := range s.Topologies {
+		if t.Assignment != nil {
+			for _, slot := range t.Assignment.Executors {
+				held[slot] = true
+			}
+		}
+		if t.Definition == nil {
+			result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", t.Problem)
+			continue
+		}
+		result.guard(t.ID, func() {
+			if pl := survey(t, s.Supervisors); !pl.settled() {
+				plans, dead = append(plans, pl), append(dead, pl.dead...)
+			}
+		})
+	}
+	result.Blacklist = p.policy.advance(s, dead)
+	if len(plans) == 0 {
+		return result
+	}
+
+	slices.SortFunc(plans, func(a, b *plan) int {
+		return cmp.Or(cmp.Compare(a.Base.GetLaunchTimeSecs(), b.Base.GetLaunchTimeSecs()), cmp.Compare(a.ID, b.ID))
+	})
+	free := newPool(s.Supervisors, held, result.Blacklist)
+	for _, pl := range plans {
+		result.guard(pl.ID, func() {
+			workers, exhausted := free.place(p.scheduler, pl)
+			if status := pl.status(workers, exhausted); status != "" {
+				result.Status[pl.ID] = status
+			}
+			if a := pl.assign(workers, s, p.codeDir); a != nil {
+				result.Assignments[pl.ID] = a
+			}
+		})
+	}
+	return result
+}
+
+// guard confines a panic to the topology that caused it.
+func (r Result) guard(id string, step func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.Status[id] = fmt.Sprintf("Not being scheduled: internal error: %v", cause)
+		}
+	}()
+	step()
+}
