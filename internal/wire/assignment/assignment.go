@@ -8,7 +8,7 @@ import (
 )
 
 // GoUnusedProtection__ is a name that the generated code refers to.
-var GoUnusedProtection__ int //nolint:staticcheck // the generator chooses the name
+var GoUnusedProtection__ int
 
 // Executor is a range of task ids, both ends included.
 type Executor struct{ Start, End int }

@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
-	. "github.com/nimbo-project/nimbo/internal/wire/assignment" //nolint:staticcheck // external only because wire imports it
+	. "github.com/nimbo-project/nimbo/internal/wire/assignment"
 )
 
 // A field is its type, its id and its value. Types: 04 double, 0a i64, 0b string, 0c struct, 0d map, 0e set, 0f list.
