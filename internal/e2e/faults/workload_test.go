@@ -1,0 +1,186 @@
+package faults
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+)
+
+const (
+	operationsPerSecond = 130
+	clientsPerNimbo     = 5
+	hotKeys             = 6
+	// A key retires after some number of operations below keyLife, or at maxUncertain writes. That keeps each history
+	// quick to check, and leaves blobs that have to last to the end.
+	keyLife      = 600
+	maxUncertain = 5
+)
+
+type key struct {
+	name string
+
+	mu       sync.Mutex
+	history  []op
+	contents map[int64][sha256.Size]byte // of every upload, by version
+	damaged  map[op]error                // downloads
+	life     int
+	doubts   int
+}
+
+// workload is the clients, and all that they have seen.
+type workload struct {
+	*cluster
+	began    time.Time
+	outcomes tally
+
+	mu   sync.Mutex
+	keys []*key
+	hot  [hotKeys]*key
+}
+
+func newWorkload(c *cluster) *workload { return &workload{cluster: c, began: time.Now()} }
+
+func (w *workload) now() time.Duration { return time.Since(w.began) }
+
+// start runs the clients. Each keeps to one Nimbo, so that a frozen one cannot hold them all up.
+func (w *workload) start() (stop func()) {
+	ctx, cancel := context.WithCancel(w.t.Context())
+	pace := time.NewTicker(time.Second / operationsPerSecond)
+	var clients sync.WaitGroup
+	for id := range nimbos * clientsPerNimbo {
+		clients.Go(func() {
+			c := w.newClient(id, w.nodes[id%nimbos])
+			defer c.close()
+			for ctx.Err() == nil {
+				if c.connect() != nil {
+					time.Sleep(100 * time.Millisecond)
+					continue
+				}
+				<-pace.C
+				c.act()
+			}
+		})
+	}
+	clients.Go(func() {
+		operator := w.newClient(nimbos*clientsPerNimbo, nil)
+		for ; ctx.Err() == nil; time.Sleep(time.Second) {
+			operator.maintain()
+		}
+	})
+	return func() {
+		cancel()
+		clients.Wait()
+		pace.Stop()
+	}
+}
+
+// hotKey returns one of the keys that the clients contend for.
+func (w *workload) hotKey(r *rand.Rand) *key {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	slot, life := r.IntN(hotKeys), r.IntN(keyLife)
+	if k := w.hot[slot]; k == nil || k.retired() {
+		w.hot[slot] = &key{
+			name: fmt.Sprint("key-", len(w.keys)), life: life,
+			contents: map[int64][sha256.Size]byte{}, damaged: map[op]error{},
+		}
+		w.keys = append(w.keys, w.hot[slot])
+	}
+	return w.hot[slot]
+}
+
+// anyKey returns a key that has probably retired. There must be one.
+func (w *workload) anyKey(r *rand.Rand) *key {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.keys[int(r.Float64()*float64(len(w.keys)))]
+}
+
+func (k *key) retired() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.history) > k.life || k.doubts >= maxUncertain
+}
+
+func (k *key) record(o op) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.history = append(k.history, o); o.outcome == uncertain {
+		k.doubts++
+	}
+}
+
+func isDamage(err error) bool {
+	return err != nil && strings.Contains(err.Error(), blobstore.ErrCorrupt.Error())
+}
+
+// readEverything reads every key on every Nimbo, as part of its history, and returns the blobs that exist.
+func (w *workload) readEverything() map[string]blob {
+	blobs := map[string]blob{}
+	for i, n := range w.nodes {
+		c := w.newClient(i, n)
+		var want, listed []string
+		for _, k := range w.keys {
+			var content, stat op
+			c.insist("reading "+k.name, func() (err error) {
+				if content, err = c.download(k); isDamage(err) {
+					w.t.Errorf("%s is damaged on Nimbo %d: %v", k.name, i, err)
+				} else if content.outcome == failed {
+					return err
+				}
+				if stat, err = c.getMeta(k); stat.outcome == failed {
+					return err
+				}
+				return nil
+			})
+			if i == 0 && stat.outcome == succeeded {
+				blobs[k.name] = stat.blob
+			}
+			if stat.blob != blobs[k.name] || content.version != stat.version {
+				w.t.Errorf("%s on Nimbo %d: %v and %v, but Nimbo 0 has %v", k.name, i, content, stat, blobs[k.name])
+			}
+			if stat.outcome == succeeded {
+				want = append(want, k.name)
+			}
+		}
+		c.insist("a listing", func() (err error) {
+			listed, err = c.list()
+			return err
+		})
+		if slices.Sort(want); !slices.Equal(listed, want) {
+			w.t.Errorf("Nimbo %d lists %v, want %v", i, listed, want)
+		}
+		c.close()
+	}
+	return blobs
+}
+
+func (w *workload) deleteAll(blobs map[string]blob) {
+	c := w.newClient(0, w.nodes[0])
+	defer c.close()
+	for name := range blobs {
+		c.insist("deleting "+name, func() error {
+			if err := c.DeleteBlob(c.ctx, name); !isRefusal(err) {
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+// insist repeats calls to a healthy cluster, where a loaded machine can still lose a session.
+func (c *client) insist(what string, try func() error) {
+	c.await(what, func() error {
+		if err := c.connect(); err != nil {
+			return err
+		}
+		return try()
+	})
+}
