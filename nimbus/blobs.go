@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -82,7 +81,7 @@ func (s *service) checkUnused(ctx context.Context, key string) error {
 	}
 	owner, _ := topology.IDOfKey(key)
 	for _, t := range topologies {
-		if t.ID == owner || t.Base.Name == owner || t.Definition != nil && slices.Contains(t.BlobKeys(), key) {
+		if t.ID == owner || t.Base.Name == owner || t.Needs(key) {
 			return &wire.IllegalStateException{Msg: fmt.Sprintf("blob %s is in use by topology %s", key, t.ID)}
 		}
 	}

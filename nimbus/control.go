@@ -29,3 +29,18 @@ func (s *service) KillTopologyWithOpts(ctx context.Context, name string, options
 	}
 	return s.asLeader(ctx, func(t *leader.Term) error { return t.Kill(name, options.WaitSecs) })
 }
+
+func (s *service) Activate(ctx context.Context, name string) error {
+	return s.asLeader(ctx, func(t *leader.Term) error { return t.SetStatus(name, wire.TopologyStatus_ACTIVE) })
+}
+
+func (s *service) Deactivate(ctx context.Context, name string) error {
+	return s.asLeader(ctx, func(t *leader.Term) error { return t.SetStatus(name, wire.TopologyStatus_INACTIVE) })
+}
+
+func (s *service) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {
+	if options == nil {
+		options = &wire.RebalanceOptions{}
+	}
+	return s.asLeader(ctx, func(t *leader.Term) error { return t.Rebalance(name, options) })
+}

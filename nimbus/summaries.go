@@ -32,11 +32,18 @@ func (s *service) GetClusterInfo(ctx context.Context) (_ *wire.ClusterSummary, e
 	if info.Topologies, err = s.GetTopologySummaries(ctx); err != nil {
 		return nil, err
 	}
-	supervisors, err := s.State.Supervisors(ctx)
-	for _, id := range slices.Sorted(maps.Keys(supervisors)) {
-		info.Supervisors = append(info.Supervisors, report.Supervisor(id, supervisors[id]))
-	}
+	info.Supervisors, err = s.supervisors(ctx)
 	return info, err
+}
+
+func (s *service) supervisors(ctx context.Context) ([]*wire.SupervisorSummary, error) {
+	all, err := s.source().Supervisors(ctx)
+	term, _ := s.currentTerm()
+	summaries := make([]*wire.SupervisorSummary, 0, len(all))
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		summaries = append(summaries, report.Supervisor(id, all[id], term != nil && term.Blacklisted(all[id].Hostname)))
+	}
+	return summaries, err
 }
 
 func (s *service) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySummary, error) {

@@ -88,23 +88,49 @@ func (s *State) decodeDefinition(ctx context.Context, id string, d *Definition) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", topology.ConfKey(id), err)
 	}
-	code := new(wire.StormTopology)
-	if data, err = s.readBlob(ctx, d.CodeBlob); err == nil {
-		err = wire.Unmarshal(data, code)
-	}
+	code, err := s.decodeCode(ctx, id, d.CodeBlob)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", topology.CodeKey(id), err)
+		return nil, err
 	}
 	return topology.New(id, settings, code)
 }
 
+// Code reads a topology's code alone. If it cannot be decoded, the error is blobstore.ErrCorrupt.
+func (s *State) Code(ctx context.Context, id string) (*wire.StormTopology, error) {
+	record, err := s.store.Get(ctx, topology.CodeKey(id))
+	if err != nil {
+		return nil, err
+	}
+	return s.decodeCode(ctx, id, record.Content)
+}
+
+func (s *State) decodeCode(ctx context.Context, id string, content blobstore.Content) (*wire.StormTopology, error) {
+	code := new(wire.StormTopology)
+	data, err := s.readBlob(ctx, content)
+	if err == nil {
+		err = corrupt(wire.Unmarshal(data, code))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", topology.CodeKey(id), err)
+	}
+	return code, nil
+}
+
+func corrupt(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", blobstore.ErrCorrupt, err)
+}
+
 func (s *State) readBlob(ctx context.Context, content blobstore.Content) ([]byte, error) {
 	if content.Size > maxDefinitionSize {
-		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", content.Size, maxDefinitionSize)
+		return nil, corrupt(fmt.Errorf("it has %d bytes, and the limit is %d", content.Size, maxDefinitionSize))
 	}
 	data, err := s.mirror.ReadAll(ctx, content)
 	if err != nil {
 		return nil, err
 	}
-	return wire.Decompress(data)
+	data, err = wire.Decompress(data)
+	return data, corrupt(err)
 }

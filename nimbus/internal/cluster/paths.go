@@ -13,12 +13,16 @@ const (
 	ProfilerDir     = "/profilerconfigs"
 	SupervisorsDir  = "/supervisors"
 
+	// HistoryDir is Nimbo's own.
+	HistoryDir = "/nimbo/history"
+
 	nimbusesDir = "/nimbuses"
 	latchDir    = "/leader-lock"
 )
 
-// Dirs lists the directories that a Nimbus creates.
-var Dirs = []string{
-	StormsDir, AssignmentsDir, WorkerBeatsDir, ErrorsDir, BackpressureDir, CredentialsDir, LogConfigsDir, ProfilerDir,
-	SupervisorsDir, nimbusesDir, latchDir,
-}
+var (
+	// TopologyDirs lists the directories whose nodes end with their topology.
+	TopologyDirs = []string{AssignmentsDir, WorkerBeatsDir, ErrorsDir, BackpressureDir, CredentialsDir, LogConfigsDir, ProfilerDir}
+	// Dirs lists the directories that a Nimbus creates.
+	Dirs = append([]string{StormsDir, SupervisorsDir, HistoryDir, nimbusesDir, latchDir}, TopologyDirs...)
+)

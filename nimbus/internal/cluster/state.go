@@ -45,6 +45,8 @@ type Source interface {
 	All(ctx context.Context) ([]*Topology, error)
 	ByID(ctx context.Context, id string) (*Topology, error)
 	ByName(ctx context.Context, name string) (*Topology, error)
+	// Supervisors returns the live supervisors by node id.
+	Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error)
 }
 
 // State is the Source that reads ZooKeeper. A node that cannot be decoded is logged once and counts as absent.
@@ -141,9 +143,14 @@ func SortByID(topologies []*Topology) {
 	slices.SortFunc(topologies, func(a, b *Topology) int { return strings.Compare(a.ID, b.ID) })
 }
 
-// Supervisors returns the live supervisors by node id.
+// Supervisors implements Source.
 func (s *State) Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error) {
 	return readDir[wire.SupervisorInfo](ctx, s, SupervisorsDir)
+}
+
+// SupervisorsNamed returns those of the supervisors that are live.
+func (s *State) SupervisorsNamed(ctx context.Context, ids []string) (map[string]*wire.SupervisorInfo, error) {
+	return readNamed[wire.SupervisorInfo](ctx, s, SupervisorsDir, ids...)
 }
 
 // encoded is a pointer to a Thrift struct.
@@ -191,6 +198,12 @@ func (t *Topology) Defined() error {
 		return fmt.Errorf("topology %s: %w", t.ID, t.Problem)
 	}
 	return nil
+}
+
+// Needs reports whether the topology's workers download a blob, other than the topology's own three.
+func (t *Topology) Needs(key string) bool {
+	return t.Definition != nil && (slices.Contains(t.BlobKeys(), key) ||
+		slices.Contains(t.Code.DependencyJars, key) || slices.Contains(t.Code.DependencyArtifacts, key))
 }
 
 // IsNotAlive reports whether err is a NotAliveError.

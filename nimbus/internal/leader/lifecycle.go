@@ -2,10 +2,10 @@ package leader
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
-	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -13,106 +13,156 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
+// SetStatus activates or deactivates a topology's spouts.
+func (t *Term) SetStatus(name string, status wire.TopologyStatus) error {
+	return t.changeNamed(name, func(_ *live, next *cluster.Topology) error {
+		base, err := switched(*next.Base, status)
+		if err != nil || next.Base.Status == status {
+			return err
+		}
+		return t.writeBase(next, base)
+	})
+}
+
 // Kill stops a topology's spouts now and removes it after the wait, which is its message timeout when nil.
 func (t *Term) Kill(name string, waitSecs *int32) error {
 	return t.changeNamed(name, func(l *live, next *cluster.Topology) error {
-		if waitSecs == nil {
-			waitSecs = t.defaultWait(next)
-		}
-		base := *next.Base
-		base.Status = wire.TopologyStatus_KILLED
-		base.TopologyActionOptions = &wire.TopologyActionOptions{KillOptions: &wire.KillOptions{WaitSecs: waitSecs}}
-		data, err := wire.Marshal(&base)
+		past, err := json.Marshal(cluster.PastOf(next, time.Now()))
 		if err != nil {
 			return err
 		}
-		if err := t.write(coord.Set(cluster.StormsDir+"/"+next.ID, data, coord.AnyVersion)); err != nil {
+		remember, err := t.put(cluster.HistoryDir+"/"+next.ID, past)
+		if err != nil {
 			return err
 		}
-		next.Base = &base
-		l.now.Store(next)
-		t.armPending(l)
+		again, wait := next.Base.Status == killed, t.waitOf(next, waitSecs)
+		if err := t.writeBase(next, beginKill(*next.Base, wait), remember); err != nil {
+			return err
+		}
+		l.rebalanced.Store(nil)
+		if !again || time.Until(l.due) > time.Duration(wait)*time.Second { // of two kills, the earlier end wins
+			t.armPending(l, next)
+		}
 		return nil
 	})
 }
 
-func (t *Term) defaultWait(topology *cluster.Topology) *int32 {
-	if topology.Definition != nil {
-		return new(int32(topology.MessageTimeout() / time.Second))
-	}
-	secs, _ := t.Settings.Storm.Int("topology.message.timeout.secs")
-	return new(int32(secs))
-}
-
-// armPending starts the wait of a killed topology, unless an earlier one ends sooner. It needs the topology's lock.
-func (t *Term) armPending(l *live) {
-	now := l.now.Load()
-	if now.Base.Status != wire.TopologyStatus_KILLED {
-		return
-	}
-	wait := t.defaultWait(now)
-	if options := now.Base.TopologyActionOptions; options != nil && options.KillOptions != nil && options.KillOptions.WaitSecs != nil {
-		wait = options.KillOptions.WaitSecs
-	}
-	due := time.Now().Add(time.Duration(*wait) * time.Second)
-	if l.timer != nil {
-		if l.due.Before(due) {
-			return
-		}
-		l.timer.Stop()
-	}
-	l.due, l.timer = due, time.AfterFunc(time.Until(due), func() {
-		t.spawn(func() { t.persist("removing topology "+now.ID, func() error { return t.remove(now.ID) }) })
-	})
-}
-
-// persist repeats step until it succeeds or the Term ends.
-func (t *Term) persist(name string, step func() error) {
-	ctx, done := context.WithCancel(t.ctx)
-	defer done()
-	loop.Run(ctx, t.Log, name, func(context.Context) error {
-		err := step()
-		if err == nil || cluster.IsNotAlive(err) {
-			done()
-		}
-		return err
-	})
-}
-
-func (t *Term) remove(id string) error {
-	var keys []string
-	err := t.change(id, func(l *live, next *cluster.Topology) error {
-		if err := t.write(coord.Delete(cluster.StormsDir+"/"+id, coord.AnyVersion)); err != nil {
+// Rebalance stops a topology's spouts now, and after the wait places it afresh with the options applied.
+func (t *Term) Rebalance(name string, options *wire.RebalanceOptions) error {
+	return t.changeNamed(name, func(l *live, next *cluster.Topology) error {
+		base, err := beginRebalance(*next.Base, *options, t.waitOf(next, options.WaitSecs))
+		if err = errors.Join(err, next.Defined()); err != nil {
 			return err
 		}
-		l.removed = true
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		delete(t.topologies, id)
-		delete(t.names, next.Base.Name)
-		keys = []string{topology.JarKey(id), topology.ConfKey(id), topology.CodeKey(id)}
+		if _, _, err := next.Rebalance(t.Settings.Storm, next.Base, options); err != nil {
+			return err
+		}
+		if err := t.writeBase(next, base); err != nil {
+			return err
+		}
+		t.armPending(l, next)
 		return nil
 	})
+}
+
+// writeBase stores a topology's new StormBase, in one transaction with any other operations.
+func (t *Term) writeBase(next *cluster.Topology, base wire.StormBase, ops ...coord.Op) error {
+	data, err := wire.Marshal(&base)
 	if err != nil {
 		return err
 	}
-	t.State.Forget(id)
-	t.Log.Info("topology removed", "topology", id)
-	for _, dir := range []string{cluster.WorkerBeatsDir, cluster.ErrorsDir, cluster.BackpressureDir, cluster.CredentialsDir} {
-		err = errors.Join(err, coord.DeleteTree(t.ctx, t.ZK, dir+"/"+id, t.fence))
-	}
-	return errors.Join(err, t.deleteBlobs(keys...))
+	next.Base = &base
+	return t.write(append(ops, coord.Set(cluster.StormsDir+"/"+next.ID, data, coord.AnyVersion))...)
 }
 
-func (t *Term) deleteBlobs(keys ...string) error {
-	for _, key := range keys {
-		_, err := t.Store.Get(t.ctx, key) // spares the bucket a request for a key that is absent
-		if err == nil {
-			err = t.Store.Delete(t.ctx, key, t.fence)
-		}
-		if err != nil && !errors.Is(err, blobstore.ErrNotFound) {
-			return t.checked(err)
-		}
+func (t *Term) waitOf(of *cluster.Topology, given *int32) int32 {
+	if given != nil {
+		return *given
 	}
-	return nil
+	if of.Definition != nil {
+		return int32(of.MessageTimeout() / time.Second)
+	}
+	secs, _ := t.Settings.Storm.Int("topology.message.timeout.secs")
+	return int32(secs)
+}
+
+// armPending starts the whole wait of the topology's kill or rebalance, if it has one. It needs the topology's lock.
+func (t *Term) armPending(l *live, now *cluster.Topology) {
+	secs, pending := pendingWait(now.Base)
+	if !pending {
+		return
+	}
+	if l.disarm != nil {
+		l.disarm()
+	}
+	name, finish := "rebalancing topology ", t.finishRebalance
+	if now.Base.Status == killed {
+		name, finish = "removing topology ", t.remove
+	}
+	wait := time.Duration(t.waitOf(now, secs)) * time.Second
+	ctx, disarm := context.WithCancel(t.ctx)
+	l.due, l.disarm = time.Now().Add(wait), disarm
+	t.spawn(func() {
+		defer disarm()
+		loop.Sleep(ctx, wait)
+		loop.Run(ctx, t.Log, name+now.ID, func(context.Context) error {
+			err := finish(now.ID)
+			if err == nil || cluster.IsNotAlive(err) {
+				disarm()
+			}
+			return err
+		})
+	})
+}
+
+// finishRebalance stores the overrides and hands over to the next round, which writes the new StormBase and the new
+// assignment together. Until then, a new leader would start the rebalance again.
+func (t *Term) finishRebalance(id string) error {
+	var now cluster.Topology
+	err := t.change(id, func(_ *live, next *cluster.Topology) error {
+		now = *next
+		return next.Defined()
+	})
+	if err != nil || now.Base.Status != rebalancing {
+		return err
+	}
+	changed, target, err := now.Rebalance(t.Settings.Storm, now.Base, rebalanceOptions(now.Base))
+	if errors.As(err, new(*topology.InvalidError)) { // a Java Nimbus checks less
+		t.Log.Warn("rebalancing without the requested changes", "topology", id, "error", err)
+		changed, target, err = now.Topology, now.Base, nil
+	}
+	if err == nil && changed != now.Topology {
+		now.Definition, err = t.storeDefinition(changed, nil)
+	}
+	if err != nil {
+		return t.checked(err)
+	}
+	defer t.reschedule.Raise()
+	return t.change(id, func(l *live, next *cluster.Topology) error {
+		if next.Definition = now.Definition; next.Base.Status == rebalancing {
+			l.rebalanced.Store(target)
+		}
+		return nil
+	})
+}
+
+// remove ends a topology in one transaction. What it leaves is for the sweep.
+func (t *Term) remove(id string) error {
+	return t.change(id, func(l *live, next *cluster.Topology) error {
+		ops := []coord.Op{coord.Delete(cluster.StormsDir+"/"+id, coord.AnyVersion)}
+		for _, dir := range []string{cluster.AssignmentsDir, cluster.CredentialsDir, cluster.LogConfigsDir} {
+			if _, err := t.ZK.Get(t.ctx, dir+"/"+id); err == nil {
+				ops = append(ops, coord.Delete(dir+"/"+id, coord.AnyVersion))
+			} else if !errors.Is(err, coord.ErrNoNode) {
+				return err
+			}
+		}
+		if err := t.write(ops...); err != nil {
+			return err
+		}
+		l.removed = true
+		t.dismiss(next)
+		t.Log.Info("topology removed", "topology", id)
+		return nil
+	})
 }

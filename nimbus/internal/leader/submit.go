@@ -74,7 +74,8 @@ func (t *Term) Submit(s Submission) error {
 	}
 	if err != nil && !errors.Is(err, coord.ErrUncertain) {
 		if err := t.deleteBlobs(topology.JarKey(id), topology.ConfKey(id), topology.CodeKey(id)); err != nil {
-			t.Log.Warn("leaving the blobs of a failed submission for later", "topology", id, "error", err)
+			t.release(s.Name, id)
+			t.abandon(id)
 		}
 		return t.checked(err)
 	}
@@ -218,6 +219,7 @@ func (t *Term) activate(definition *cluster.Definition, s Submission) error {
 		return err
 	}
 	t.admit(&cluster.Topology{ID: id, Base: base, Definition: definition})
+	t.reschedule.Raise()
 	t.Log.Info("topology submitted", "topology", id, "status", status)
 	return nil
 }

@@ -1,7 +1,9 @@
-// Package leader is what only the leading Nimbus does: it submits topologies, changes their status and cleans up.
+// Package leader is what only the leading Nimbus does: it takes topologies in, schedules them, watches their
+// workers and cleans up after them.
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +16,18 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 	"github.com/nimbo-project/nimbo/upload"
 )
 
-const maxCollectInterval = 10 * time.Minute
+const (
+	maxCollectInterval = 10 * time.Minute
+	// maxNodeData leaves room in a transaction for a StormBase beside an assignment.
+	maxNodeData = coord.MaxRequest - 100_000
+)
 
 // ErrNotLeader refuses what only the leader may do. Clients recognise it by its words.
 var ErrNotLeader = errors.New("this Nimbus is not the leader")
@@ -39,24 +47,28 @@ type Parts struct {
 // once and then keeps it in memory. A write whose outcome is unknown ends the Term, and the next one reads it all again.
 type Term struct {
 	Parts
-	ctx   context.Context
-	end   context.CancelCauseFunc
-	fence coord.Op // fails once the Term is over; part of every write
-	tasks sync.WaitGroup
+	ctx         context.Context
+	end         context.CancelCauseFunc
+	began       time.Time
+	latch       string
+	fence       coord.Op // fails once the Term is over; part of every write
+	planner     *schedule.Planner
+	pushTimeout time.Duration
 
-	mu         sync.RWMutex
-	topologies map[string]*live  // by id
-	names      map[string]string // to id, for submissions under way too
-}
+	reschedule, sweepNow loop.Signal
+	supervisors          atomic.Pointer[fleet]
+	blacklist            atomic.Pointer[schedule.Blacklist]
+	pushes               pushes
 
-// live is a topology in the leader's hands.
-type live struct {
-	now atomic.Pointer[cluster.Topology]
+	spawning sync.Mutex
+	tasks    sync.WaitGroup
 
-	mu      sync.Mutex // held during a change, which delays no other topology
-	removed bool
-	due     time.Time // of the pending kill
-	timer   *time.Timer
+	mu         sync.RWMutex                                 // never held across a network call
+	topologies map[string]*live                             // by id
+	names      map[string]string                            // to id, for submissions under way too
+	hosted     map[string]map[string]*assignment.Assignment // by supervisor and topology id
+	reported   map[string]time.Time                         // when each supervisor first sent heartbeats
+	ended      map[string]bool                              // ids whose remains can go at once
 }
 
 // Begin starts the Term of the Nimbus that owns the latch node. It ends with ctx at the latest.
@@ -79,11 +91,22 @@ func Begin(ctx context.Context, parts Parts, latch string) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
+	supervisors, err := parts.State.Supervisors(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pushMillis, _ := parts.Settings.Storm.Int("supervisor.thrift.socket.timeout.ms")
 	t := &Term{
-		Parts: parts, fence: coord.Check(latch, node.Version+1),
-		topologies: map[string]*live{}, names: map[string]string{},
+		Parts: parts, began: time.Now(), latch: latch, fence: coord.Check(latch, node.Version+1),
+		planner: schedule.New(parts.Settings), pushTimeout: time.Duration(pushMillis) * time.Millisecond,
+		reschedule: loop.NewSignal(), sweepNow: loop.NewSignal(),
+		pushes:     pushes{again: map[string]bool{}, failed: map[string]bool{}},
+		topologies: map[string]*live{}, names: map[string]string{}, hosted: map[string]map[string]*assignment.Assignment{},
+		reported: map[string]time.Time{}, ended: map[string]bool{},
 	}
 	t.ctx, t.end = context.WithCancelCause(ctx)
+	t.supervisors.Store(&supervisors)
+	t.blacklist.Store(&schedule.Blacklist{})
 	for _, topology := range topologies {
 		t.admit(topology)
 	}
@@ -92,14 +115,30 @@ func Begin(ctx context.Context, parts Parts, latch string) (*Term, error) {
 
 // Run does the leader's background work until the Term ends. It returns the cause, unless that was Begin's context.
 func (t *Term) Run() error {
-	t.every("sweeping the jar inbox", t.Settings.InboxSweepInterval, func(ctx context.Context) error {
+	settings := t.Settings
+	t.loop("scheduling", t.schedule)
+	t.loop("watching supervisors", t.watchSupervisors)
+	t.loop("cleaning up after topologies", (&sweeper{Term: t, noticed: map[string]time.Time{}}).step)
+	t.every("watching workers", livenessInterval, t.watchWorkers)
+	t.every("reading workers' beats", min(settings.MonitorInterval, beatInterval), t.readBeats)
+	t.every("reading topologies' blobs", time.Second, t.redefine)
+	t.every("collecting", min(max(settings.Store.Retention/4, time.Second), maxCollectInterval), t.collect)
+	t.every("expiring topology history", cmp.Or(seconds(settings.Storm, "logviewer.cleanup.interval.secs"), time.Hour), t.expireHistory)
+	t.every("sweeping the jar inbox", settings.InboxSweepInterval, func(ctx context.Context) error {
 		return t.checked(t.Transfers.SweepInbox(ctx, t.fence))
 	})
-	t.every("collecting", min(max(t.Settings.Store.Retention/4, time.Second), maxCollectInterval), t.collect)
-	t.every("reading topologies' blobs", time.Second, t.redefine)
-	<-t.ctx.Done()
-	t.mu.Lock()   // no task starts after this
-	t.mu.Unlock() //nolint:staticcheck // a barrier
+
+	// Supervisors cannot find a leader that is cut off from ZooKeeper, so it must not take their silence for death.
+	cutOff, err := t.ZK.WatchChildren(t.ctx, t.latch)
+	if err == nil {
+		select {
+		case <-cutOff:
+		case <-t.ctx.Done():
+		}
+	}
+	t.spawning.Lock()
+	t.end(err)
+	t.spawning.Unlock()
 	t.tasks.Wait()
 	if err := context.Cause(t.ctx); !errors.Is(err, context.Canceled) {
 		return err
@@ -108,20 +147,21 @@ func (t *Term) Run() error {
 }
 
 func (t *Term) collect(ctx context.Context) error {
-	collected, err := t.Store.Collect(ctx, false)
-	if err == nil && collected != (blobstore.Collected{}) {
-		t.Log.Debug("collected", "objects", collected.Objects, "bytes", collected.Bytes, "uploads", collected.Uploads)
-	}
+	_, err := t.Store.Collect(ctx, false)
 	return err
 }
 
 // spawn runs a task in the background, unless the Term is over.
 func (t *Term) spawn(task func()) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
+	t.spawning.Lock()
+	defer t.spawning.Unlock()
 	if t.ctx.Err() == nil {
 		t.tasks.Go(task)
 	}
+}
+
+func (t *Term) loop(name string, step func(context.Context) error) {
+	t.spawn(func() { loop.Run(t.ctx, t.Log, name, step) })
 }
 
 func (t *Term) every(name string, interval time.Duration, step func(context.Context) error) {
@@ -139,6 +179,15 @@ func (t *Term) write(ops ...coord.Op) error {
 		return err
 	}
 	return t.checked(err)
+}
+
+// put returns the operation that gives a node its data, whether it exists or not.
+func (t *Term) put(path string, data []byte) (coord.Op, error) {
+	_, err := t.ZK.Get(t.ctx, path)
+	if errors.Is(err, coord.ErrNoNode) {
+		return coord.Create(path, data), nil
+	}
+	return coord.Set(path, data, coord.AnyVersion), t.checked(err)
 }
 
 // checked ends the Term if err says that its fence has failed.

@@ -2,12 +2,31 @@ package leader
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 )
+
+// live is a topology in the leader's hands.
+type live struct {
+	now   atomic.Pointer[cluster.Topology]
+	pulse pulse
+	// rebalanced has the parallelism of a rebalance whose wait is over, until a round has placed it.
+	rebalanced atomic.Pointer[wire.StormBase]
+	tooLarge   atomic.Bool // its assignment does not fit a node
+
+	mu      sync.Mutex // held during a change, which delays no other topology
+	removed bool
+	due     time.Time // of the pending kill or rebalance
+	disarm  func()
+}
 
 // All implements cluster.Source.
 func (t *Term) All(context.Context) ([]*cluster.Topology, error) { return t.snapshot(), nil }
@@ -28,13 +47,17 @@ func (t *Term) ByName(_ context.Context, name string) (*cluster.Topology, error)
 	return nil, &cluster.NotAliveError{Name: name}
 }
 
-func (t *Term) snapshot() []*cluster.Topology {
+func (t *Term) lives() []*live {
 	t.mu.RLock()
-	all := make([]*cluster.Topology, 0, len(t.topologies))
-	for _, l := range t.topologies {
+	defer t.mu.RUnlock()
+	return slices.AppendSeq(make([]*live, 0, len(t.topologies)), maps.Values(t.topologies))
+}
+
+func (t *Term) snapshot() []*cluster.Topology {
+	var all []*cluster.Topology
+	for _, l := range t.lives() {
 		all = append(all, l.now.Load())
 	}
-	t.mu.RUnlock()
 	cluster.SortByID(all)
 	return all
 }
@@ -59,8 +82,22 @@ func (t *Term) admit(topology *cluster.Topology) {
 	defer l.mu.Unlock()
 	t.mu.Lock()
 	t.topologies[topology.ID], t.names[topology.Base.Name] = l, topology.ID
+	t.host(topology.ID, nil, topology.Assignment)
 	t.mu.Unlock()
-	t.armPending(l)
+	t.armPending(l, topology)
+}
+
+// dismiss lets go of a topology that is no longer in ZooKeeper.
+func (t *Term) dismiss(topology *cluster.Topology) {
+	t.mu.Lock()
+	delete(t.topologies, topology.ID)
+	delete(t.names, topology.Base.Name)
+	concerned := t.host(topology.ID, topology.Assignment, nil)
+	t.mu.Unlock()
+	t.push(concerned)
+	t.State.Forget(topology.ID)
+	t.abandon(topology.ID)
+	t.reschedule.Raise()
 }
 
 // change calls edit with a copy of the topology, one call at a time. If edit succeeds, the copy replaces the original.
@@ -73,11 +110,21 @@ func (t *Term) change(id string, edit func(l *live, next *cluster.Topology) erro
 	if l == nil || l.removed {
 		return &cluster.NotAliveError{Name: id}
 	}
-	next := *l.now.Load()
+	before := l.now.Load()
+	next := *before
 	if err := edit(l, &next); err != nil {
 		return err
 	}
 	l.now.Store(&next)
+	if next.Assignment != before.Assignment {
+		t.mu.Lock()
+		concerned := t.host(id, before.Assignment, next.Assignment)
+		t.mu.Unlock()
+		t.push(concerned)
+	}
+	if next.Definition != before.Definition {
+		t.reschedule.Raise()
+	}
 	return nil
 }
 
