@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+)
+
+func TestSummary(t *testing.T) {
+	o := fixture(t)
+	s := Summary(o.Topology, 2, now)
+	equal(t, "names", []string{s.ID, s.Name, s.Status, s.GetOwner(), s.GetStormVersion()},
+		[]string{"count-1", "count", "ACTIVE", "ann", "2.8.8"})
+	equal(t, "counts", []int32{s.NumWorkers, s.NumExecutors, s.NumTasks, s.UptimeSecs, s.GetReplicationCount()},
+		[]int32{2, 8, 10, 1200, 2})
+	equal(t, "requested", []float64{*s.RequestedMemonheap, *s.RequestedMemoffheap, *s.RequestedCPU}, []float64{800, 0, 80})
+	equal(t, "assigned", []float64{*s.AssignedMemonheap, *s.AssignedMemoffheap, *s.AssignedCPU}, []float64{800, 64, 80})
+	equal(t, "requested generic", s.RequestedGenericResources, map[string]float64{"gpu": 2})
+	equal(t, "assigned generic", s.AssignedGenericResources, map[string]float64{"gpu": 2})
+	equal(t, "sched_status", s.SchedStatus, nil)
+
+	o.Assignment, o.SchedStatus = nil, "no free slots"
+	s = Summary(o.Topology, 2, launched.AddDate(0, 0, -1))
+	equal(t, "unscheduled counts", []int32{s.NumWorkers, s.NumExecutors, s.NumTasks}, []int32{0, 0, 0})
+	equal(t, "uptime on a slow clock", s.UptimeSecs, 0)
+	equal(t, "sched_status", s.GetSchedStatus(), "no free slots")
+}
+
+func TestSupervisor(t *testing.T) {
+	info := &wire.SupervisorInfo{Hostname: "host-a", Meta: []int64{1, 2, 3}, UsedPorts: []int64{2}, UptimeSecs: new(int64(9))}
+	s := Supervisor("a", info, true)
+	equal(t, "names", []string{s.SupervisorID, s.Host}, []string{"a", "host-a"})
+	equal(t, "counts", []int32{s.NumWorkers, s.NumUsedWorkers, s.UptimeSecs}, []int32{3, 1, 9})
+	equal(t, "blacklisted", s.GetBlacklisted(), true)
+	equal(t, "resources when none are given", s.TotalResources, map[string]float64{memory: 0, cpu: 0})
+
+	info.ResourcesMap = map[string]float64{"supervisor.memory.capacity.mb": 3072, cpu: math.NaN()}
+	equal(t, "resources", Supervisor("a", info, false).TotalResources,
+		map[string]float64{"supervisor.memory.capacity.mb": 3072, cpu: 0})
+}
+
+func TestOwners(t *testing.T) {
+	damaged, other := fixture(t), fixture(t)
+	damage(damaged)
+	other.Base.Owner, other.Assignment = new("al"), nil
+	all := []*cluster.Topology{fixture(t).Topology, damaged.Topology, other.Topology}
+	rows := func(owner string) (lines []string) {
+		for _, r := range Owners(all, owner) {
+			lines = append(lines, fmt.Sprintf("%s: %d topologies, %d/%d/%d, asks %v MB %v%%, has %v MB %v%%", r.Owner,
+				*r.TotalTopologies, *r.TotalWorkers, *r.TotalExecutors, *r.TotalTasks,
+				*r.RequestedTotalMemory, *r.RequestedCPU, *r.MemoryUsage, *r.CPUUsage))
+		}
+		return lines
+	}
+	al := "al: 1 topologies, 0/0/0, asks 800 MB 80%, has 0 MB 0%"
+	equal(t, "all", rows(""), []string{al, "ann: 2 topologies, 4/16/20, asks 800 MB 80%, has 1728 MB 160%"})
+	equal(t, "one", rows("al"), []string{al})
+	equal(t, "a stranger", rows("bo"), []string{"bo: 0 topologies, 0/0/0, asks 0 MB 0%, has 0 MB 0%"})
+}
+
+// BenchmarkClusterInfo summarises 1,500 topologies, each with 32 executors in 4 workers, and 2,000 supervisors.
+func BenchmarkClusterInfo(b *testing.B) {
+	topologies := make([]*cluster.Topology, 1500)
+	for i := range topologies {
+		t := fixture(b).Topology
+		a := t.Assignment
+		for task := 1; len(a.Executors) < 32; task++ {
+			a.Executors[assignment.Executor{Start: task, End: task}] = slotA
+		}
+		resources := a.Resources[slotA]
+		for e := range a.Executors {
+			slot := assignment.Slot{Node: fmt.Sprintf("%036d-10.0.0.1", i+e.Start%4), Port: 6700}
+			a.Executors[e], a.Resources[slot] = slot, resources
+		}
+		topologies[i] = t
+	}
+	info := &wire.SupervisorInfo{Meta: make([]int64, 4), ResourcesMap: map[string]float64{memory: 4096, cpu: 400}}
+	supervisors := make([]*wire.SupervisorSummary, 2000)
+	b.ReportAllocs()
+	for b.Loop() {
+		for _, t := range topologies {
+			Summary(t, 2, now)
+		}
+		for i := range supervisors {
+			supervisors[i] = Supervisor("a", info, false)
+		}
+	}
+}
