@@ -69,7 +69,7 @@ func TestStorm10(t *testing.T) {
 	cl.start("getLeader", "getTopologySummaries")
 	c := cl.dial(cl.start("getLeader", "getTopologySummaries"))
 	got, err := c.Topologies(t.Context())
-	if want := []Topology{{Name: "a", Owner: "alice"}, {Name: "b", Uptime: 61 * time.Second}}; err != nil || !slices.Equal(got, want) {
+	if want := []Topology{{Name: "a", ID: "a-1", Owner: "alice"}, {Name: "b", Uptime: 61 * time.Second}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	check(t, c.Kill(t.Context(), "a", 0))

@@ -65,6 +65,8 @@ func translate(err error) error {
 		return ErrExists
 	case *wire.NotAliveException:
 		return ErrNotAlive
+	case *wire.InvalidTopologyException:
+		return errors.New(e.Msg)
 	case *wire.IllegalStateException:
 		return fmt.Errorf("%w: %s", ErrInUse, e.Msg)
 	case *wire.AuthorizationException:

@@ -23,7 +23,8 @@ import (
 // A cluster is the state that fake Nimbuses share. The fakes exist to fail on demand; the commands' tests run this
 // package against a real Nimbo.
 type cluster struct {
-	t *testing.T
+	t       *testing.T
+	version string
 
 	sync.Mutex
 	leader *node
@@ -142,14 +143,14 @@ func (n *node) crash() {
 }
 
 func (n *node) GetLeader(context.Context) (*wire.NimbusSummary, error) {
-	return &wire.NimbusSummary{Host: "127.0.0.1", Port: int32(n.leader.address.Port), IsLeader: true}, nil
+	return &wire.NimbusSummary{Host: "127.0.0.1", Port: int32(n.leader.address.Port), IsLeader: true, Version: n.version}, nil
 }
 
 func (n *node) GetClusterInfo(ctx context.Context) (*wire.ClusterSummary, error) {
 	leader, err := n.GetLeader(ctx)
 	return &wire.ClusterSummary{
 		Nimbuses:   []*wire.NimbusSummary{leader, {Host: "127.0.0.1", Port: int32(n.address.Port)}},
-		Topologies: []*wire.TopologySummary{{Name: "b", UptimeSecs: 61}, {Name: "a", Owner: new("alice")}},
+		Topologies: []*wire.TopologySummary{{Name: "b", UptimeSecs: 61}, {Name: "a", ID: "a-1", Owner: new("alice")}},
 	}, err
 }
 

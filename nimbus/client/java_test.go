@@ -5,14 +5,16 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/nimbo-project/nimbo/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) { testbed.MainIsolated(m) }
 
 func TestAgainstJavaNimbus(t *testing.T) {
-	nimbus := testbed.Storm(t).Nimbus(t, testbed.Settings(t, testbed.ZooKeeper(t), nil))
+	storm := testbed.Storm(t)
+	nimbus := storm.Nimbus(t, testbed.Settings(t, testbed.ZooKeeper(t), nil))
 	ctx, content := t.Context(), random(3<<20)
 	c, err := Dial(ctx, Config{Seeds: []string{nimbus.Addr}})
 	check(t, err)
@@ -44,4 +46,32 @@ func TestAgainstJavaNimbus(t *testing.T) {
 		t.Errorf("Topologies = %v, %v", topologies, err)
 	}
 	wantError(t, c.Kill(ctx, "none", 0), ErrNotAlive, "")
+
+	topology := storm.NewTopology(t, "words")
+	storm.MustRun(t, nimbus.Settings, topology.JarArgs()...)
+	controlTopology(t, c, topology.Name)
+}
+
+func controlTopology(t *testing.T, c *Client, name string) {
+	ctx := t.Context()
+	wantStatus := func(want string) {
+		t.Helper()
+		if topologies, err := c.Topologies(ctx); err != nil || len(topologies) != 1 || topologies[0].Status != want {
+			t.Fatalf("Topologies = %v, %v; want one that is %s", topologies, err, want)
+		}
+	}
+	check(t, c.Deactivate(ctx, name))
+	wantStatus("INACTIVE")
+	check(t, c.Activate(ctx, name))
+	wantStatus("ACTIVE")
+	check(t, c.SetLogLevels(ctx, name, map[string]LogLevel{"ROOT": {"debug", time.Minute}, "other": {}}))
+	check(t, c.UploadCredentials(ctx, name, "", map[string]string{"token": "secret"}))
+	if texts, err := c.LastErrors(ctx, name); err != nil || len(texts) != 0 {
+		t.Errorf("LastErrors = %v, %v", texts, err)
+	}
+	_, err := c.Components(ctx, "none")
+	wantError(t, err, ErrNotAlive, "")
+	wantError(t, c.Rebalance(ctx, name, 0, RebalanceOptions{Executors: map[string]int{"nope": 1}}), nil, "nope")
+	check(t, c.Rebalance(ctx, name, time.Hour, RebalanceOptions{Workers: 1, Conf: map[string]any{"topology.debug": true}}))
+	wantStatus("REBALANCING")
 }

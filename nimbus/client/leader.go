@@ -39,8 +39,8 @@ func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
 
 func (n *conn) close() { _ = n.rpc.Close() }
 
-// leader returns the address of the leader, as this Nimbus sees it.
-func (n *conn) leader(ctx context.Context) (string, error) {
+// leaderSummary describes the leader, as this Nimbus sees it.
+func (n *conn) leaderSummary(ctx context.Context) (*wire.NimbusSummary, error) {
 	leader, err := n.GetLeader(ctx)
 	if unknownMethod(err) { // Storm 1.0
 		var cluster *wire.ClusterSummary
@@ -52,13 +52,30 @@ func (n *conn) leader(ctx context.Context) (string, error) {
 			}
 		}
 	}
+	if err == nil && leader == nil {
+		err = errors.New("knows of no leader")
+	}
+	return leader, err
+}
+
+// leader returns the address of the leader, as this Nimbus sees it.
+func (n *conn) leader(ctx context.Context) (string, error) {
+	leader, err := n.leaderSummary(ctx)
 	if err != nil {
 		return "", err
 	}
-	if leader == nil {
-		return "", errors.New("knows of no leader")
-	}
 	return net.JoinHostPort(strings.Trim(leader.Host, "[]"), strconv.Itoa(int(leader.Port))), nil
+}
+
+// needStorm2 fails if the leader is a Storm 1.x, which would accept a request and skip the fields that it does not know.
+func (c *Client) needStorm2(ctx context.Context, feature string) error {
+	return c.call(ctx, func(nimbus *conn) error {
+		leader, err := nimbus.leaderSummary(ctx)
+		if err == nil && strings.HasPrefix(leader.Version, "1.") {
+			return fmt.Errorf("the Nimbus of Storm %s cannot %s", leader.Version, feature)
+		}
+		return err
+	})
 }
 
 // ping checks that this Nimbus answers and still leads.

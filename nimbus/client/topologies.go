@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
+	"maps"
 	"slices"
 	"time"
 
@@ -52,20 +52,87 @@ func (c *Client) Topologies(ctx context.Context) ([]Topology, error) {
 	return topologies, nil
 }
 
-// DefaultWait makes [Client.Kill] wait for the topology's own message timeout.
-const DefaultWait time.Duration = -1
-
-// Kill stops the topology's spouts now, and has Nimbus remove it after wait, which is rounded up to whole seconds.
-// It returns without waiting. It can fail with [ErrNotAlive] or [ErrUnconfirmed].
-func (c *Client) Kill(ctx context.Context, name string, wait time.Duration) error {
-	opts := &wire.KillOptions{}
-	if wait != DefaultWait {
-		if wait < 0 || wait > math.MaxInt32*time.Second {
-			return about("kill", name, fmt.Errorf("the wait %v is out of range", wait))
-		}
-		opts.WaitSecs = new(int32((wait + time.Second - 1) / time.Second))
+// topologyID finds the id of the topology that now has this name.
+func (n *conn) topologyID(ctx context.Context, name string) (string, error) {
+	summary, err := n.GetTopologySummaryByName(ctx, name)
+	if err == nil {
+		return summary.ID, nil
+	} else if !unknownMethod(err) {
+		return "", err
 	}
-	return about("kill", name, c.callOnce(ctx, func(nimbus *conn) error {
-		return nimbus.KillTopologyWithOpts(ctx, name, opts)
-	}))
+	cluster, err := n.GetClusterInfo(ctx) // older Storm releases have only this
+	if err != nil {
+		return "", err
+	}
+	for _, summary := range cluster.Topologies {
+		if summary.Name == name {
+			return summary.ID, nil
+		}
+	}
+	return "", ErrNotAlive
+}
+
+func (c *Client) topologyInfo(ctx context.Context, name string, errs wire.NumErrorsChoice) (info *wire.TopologyInfo, err error) {
+	err = c.call(ctx, func(nimbus *conn) error {
+		id, err := nimbus.topologyID(ctx, name)
+		if err == nil {
+			info, err = nimbus.GetTopologyInfoWithOpts(ctx, id, &wire.GetInfoOptions{NumErrChoice: &errs})
+		}
+		return err
+	})
+	return info, err
+}
+
+// Component describes a spout or bolt, or one that Storm adds, such as "__acker".
+type Component struct {
+	ID        string
+	Executors int
+	// Emitted and Transferred count tuples by stream. They sum what each executor last reported of the time since it
+	// started, so they fall when a worker restarts.
+	Emitted, Transferred map[string]int64
+}
+
+// Components returns those of the topology's components that have executors on supervisors, sorted by id. It can fail
+// with [ErrNotAlive].
+func (c *Client) Components(ctx context.Context, name string) ([]Component, error) {
+	info, err := c.topologyInfo(ctx, name, wire.NumErrorsChoice_NONE)
+	if err != nil {
+		return nil, about("list the components of", name, err)
+	}
+	byID := map[string]Component{}
+	for _, executor := range info.Executors {
+		component, ok := byID[executor.ComponentID]
+		if !ok {
+			component = Component{ID: executor.ComponentID, Emitted: map[string]int64{}, Transferred: map[string]int64{}}
+		}
+		component.Executors++
+		if stats := executor.Stats; stats != nil {
+			addAllTime(component.Emitted, stats.Emitted)
+			addAllTime(component.Transferred, stats.Transferred)
+		}
+		byID[component.ID] = component
+	}
+	return slices.SortedFunc(maps.Values(byID), func(a, b Component) int { return cmp.Compare(a.ID, b.ID) }), nil
+}
+
+func addAllTime(sums map[string]int64, windows map[string]map[string]int64) {
+	for stream, count := range windows[":all-time"] {
+		sums[stream] += count
+	}
+}
+
+// LastErrors returns the text of the latest error of each component that has reported one, by component id. It can
+// fail with [ErrNotAlive].
+func (c *Client) LastErrors(ctx context.Context, name string) (map[string]string, error) {
+	info, err := c.topologyInfo(ctx, name, wire.NumErrorsChoice_ONE)
+	if err != nil {
+		return nil, about("get the errors of", name, err)
+	}
+	texts := map[string]string{}
+	for component, errs := range info.Errors {
+		if len(errs) > 0 {
+			texts[component] = errs[0].Error
+		}
+	}
+	return texts, nil
 }
