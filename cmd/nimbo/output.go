@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -35,4 +38,13 @@ func printable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// listKeys names a map's keys in a message.
+func listKeys[V any](m map[string]V) string {
+	keys := slices.Sorted(maps.Keys(m))
+	for i, key := range keys {
+		keys[i] = printable(key)
+	}
+	return cmp.Or(strings.Join(keys, ", "), "none")
 }

@@ -2,9 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,36 +51,9 @@ func printTopologies(cmd *cobra.Command, topologies []client.Topology, asJSON bo
 	return printTable(cmd.OutOrStdout(), rows)
 }
 
-func killCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:               "kill NAME...",
-		Short:             "Kill topologies",
-		Long:              "Stop each topology's spouts now, and have Nimbus remove the topology after a wait.",
-		Args:              some("NAME"),
-		ValidArgsFunction: g.complete(topologyNames),
-	}
-	secs := cmd.Flags().Int32P("wait", "w", 0, "wait `SECS` before removal (default: the topology's message timeout)")
-	keepGoing := cmd.Flags().BoolP("ignore-errors", "i", false, "go on to the next topology after a failure")
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		wait := client.DefaultWait
-		if *secs < 0 {
-			return usageError(cmd, fmt.Errorf("--wait %d is negative", *secs))
-		} else if cmd.Flags().Changed("wait") {
-			wait = time.Duration(*secs) * time.Second
-		}
-		return g.withClient(cmd.Context(), func(ctx context.Context, c *client.Client) (failures error) {
-			for _, name := range names {
-				err := c.Kill(ctx, name, wait)
-				if err == nil {
-					cmd.PrintErrln("Killed topology:", printable(name))
-				} else if failures = errors.Join(failures, err); !*keepGoing {
-					break
-				}
-			}
-			return failures
-		})
-	}
-	return cmd
+// topologyCommand returns a command whose argument is the name of one running topology.
+func topologyCommand(g *globals, use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: one("NAME"), ValidArgsFunction: g.complete(topologyNames)}
 }
 
 func topologyNames(c *client.Client, ctx context.Context) ([]string, error) {

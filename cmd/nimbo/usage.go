@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,6 +58,21 @@ func some(name string) cobra.PositionalArgs {
 	}
 }
 
+// wholeNumber reads a decimal number that is at least least and fits Storm's 32 bits.
+func wholeNumber(text string, least int) (int, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || int(n) < least {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, math.MaxInt32)
+	}
+	return int(n), nil
+}
+
+// seconds is wholeNumber for a time.
+func seconds(text string, least int) (time.Duration, error) {
+	n, err := wholeNumber(text, least)
+	return time.Duration(n) * time.Second, err
+}
+
 // complete offers the names that list finds in the cluster, for as many arguments as the command takes.
 func (g *globals) complete(list func(*client.Client, context.Context) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
@@ -75,5 +92,15 @@ func (g *globals) complete(list func(*client.Client, context.Context) ([]string,
 			// Cobra's protocol cannot carry a tab or a line break.
 			return !strings.HasPrefix(name, prefix) || slices.Contains(args, name) || printable(name) != name
 		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// firstOnly limits a completion to the first argument.
+func firstOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, prefix)
 	}
 }
