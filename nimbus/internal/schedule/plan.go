@@ -16,12 +16,36 @@ type plan struct {
 	executors int
 	// Slots of its own on live supervisors: those of dead workers, and those that it gives up to start afresh.
 	dead, vacated []assignment.Slot
-	renamed       bool // a survivor's supervisor has another hostname than the assignment says
+}
+
+func offers(s *wire.SupervisorInfo, slot assignment.Slot) bool {
+	return s != nil && slices.Contains(s.Meta, int64(slot.Port))
+}
+
+// settled reports whether the topology, whose workers are on the given slots, is healthy and has all
+// that it asked for. Nearly all are in any round, so this is much cheaper than a survey.
+func (t Topology) settled(slots []assignment.Slot, supervisors map[string]*wire.SupervisorInfo) bool {
+	if t.Assignment == nil || t.Afresh || len(slots) < int(t.Base.NumWorkers) {
+		return false
+	}
+	for _, slot := range slots {
+		s := supervisors[slot.Node]
+		if t.Dead[slot] || s != nil && (!offers(s, slot) || s.Hostname != t.Assignment.Hosts[slot.Node]) {
+			return false
+		}
+	}
+	executors := t.Executors(t.Base.ComponentExecutors)
+	return len(executors) == len(t.Assignment.Executors) && !slices.ContainsFunc(executors, t.unassigned)
+}
+
+func (t Topology) unassigned(e assignment.Executor) bool {
+	_, ok := t.Assignment.Executors[e]
+	return !ok
 }
 
 // survey sorts a topology's workers into those that survive and those that do not.
 func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
-	executors := t.Definition.Executors(t.Base.ComponentExecutors)
+	executors := t.Executors(t.Base.ComponentExecutors)
 	pl := &plan{Topology: t, executors: len(executors)}
 	pl.job = Job{Topology: t.Definition.Topology, Workers: max(int(t.Base.NumWorkers), 0)}
 	if t.Assignment == nil {
@@ -29,7 +53,7 @@ func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 		return pl
 	}
 	for _, e := range executors {
-		if _, ok := t.Assignment.Executors[e]; !ok {
+		if t.unassigned(e) {
 			pl.job.Unassigned = append(pl.job.Unassigned, e)
 		}
 	}
@@ -39,11 +63,10 @@ func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 
 	for slot, running := range t.Assignment.Workers() {
 		supervisor := supervisors[slot.Node]
-		offered := supervisor != nil && slices.Contains(supervisor.Meta, int64(slot.Port))
+		offered := offers(supervisor, slot)
 		switch {
 		case !t.Dead[slot] && !pl.Afresh && (offered || supervisor == nil):
 			pl.job.Survivors = append(pl.job.Survivors, Worker{Slot: slot, Executors: running, Pinned: !offered})
-			pl.renamed = pl.renamed || offered && supervisor.Hostname != t.Assignment.Hosts[slot.Node]
 			continue
 		case offered && t.Dead[slot]:
 			pl.dead = append(pl.dead, slot)
@@ -59,11 +82,6 @@ func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 	slices.SortFunc(pl.job.Unassigned, assignment.Executor.Compare)
 	slices.SortFunc(pl.dead, assignment.Slot.Compare)
 	return pl
-}
-
-// settled reports whether the topology has all that it asked for.
-func (pl *plan) settled() bool {
-	return len(pl.job.Unassigned) == 0 && len(pl.job.Survivors) >= pl.job.Workers && !pl.Afresh && !pl.renamed
 }
 
 // status says why the workers are fewer than requested, or is empty.

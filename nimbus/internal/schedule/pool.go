@@ -8,6 +8,22 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 )
 
+// holdings is the slots in use when a round begins, and by what.
+type holdings map[assignment.Slot]*assignment.Assignment
+
+// add notes the slots of an assignment, which may be nil, and appends each once to slots.
+func (h holdings) add(a *assignment.Assignment, slots []assignment.Slot) []assignment.Slot {
+	if a == nil {
+		return slots
+	}
+	for _, slot := range a.Executors {
+		if h[slot] != a {
+			h[slot], slots = a, append(slots, slot)
+		}
+	}
+	return slots
+}
+
 // A pool is the slots that no topology held when the round began, less those handed out since.
 type pool struct {
 	byID      map[string]*Node
@@ -17,7 +33,7 @@ type pool struct {
 	blacklist Blacklist         // this round's, from which hosts are released
 }
 
-func newPool(supervisors map[string]*wire.SupervisorInfo, held map[assignment.Slot]bool, blacklist Blacklist) *pool {
+func newPool(supervisors map[string]*wire.SupervisorInfo, held holdings, blacklist Blacklist) *pool {
 	p := &pool{byID: make(map[string]*Node, len(supervisors)), blacklist: blacklist}
 	for id, s := range supervisors {
 		if s == nil {
@@ -26,7 +42,7 @@ func newPool(supervisors map[string]*wire.SupervisorInfo, held map[assignment.Sl
 		node := &Node{ID: id, Host: s.Hostname, Capacity: s.ResourcesMap}
 		for _, port := range s.Meta {
 			slot := assignment.Slot{Node: id, Port: int(port)}
-			if held[slot] {
+			if held[slot] != nil {
 				continue
 			}
 			if _, ok := blacklist.withheld[slot]; ok {
@@ -52,24 +68,24 @@ func newPool(supervisors map[string]*wire.SupervisorInfo, held map[assignment.Sl
 }
 
 // place runs the scheduler on one topology, and takes the slots that it chose. It also reports
-// whether the scheduler could have used more than there were.
+// whether that left none open.
 func (p *pool) place(scheduler Scheduler, pl *plan) (workers []Worker, exhausted bool) {
 	// The topology's own slots are in the pool for its turn only.
 	defer p.take(slices.Concat(pl.vacated, pl.dead)...)
 	for _, slot := range pl.vacated {
 		p.give(slot)
 	}
-	exhausted = !p.makeRoom(scheduler.Needs(&pl.job), pl.dead)
+	p.makeRoom(scheduler.Needs(&pl.job), pl.dead)
 	workers = scheduler.Place(&pl.job, p.open)
 	for _, w := range workers {
 		p.take(w.Slot)
 	}
-	return workers, exhausted
+	return workers, len(p.open) == 0
 }
 
 // makeRoom tries to have n slots open. It resorts to barred hosts, then to the ports of the
 // topology's own dead workers, then to those of other dead workers.
-func (p *pool) makeRoom(n int, dead []assignment.Slot) bool {
+func (p *pool) makeRoom(n int, dead []assignment.Slot) {
 	for !p.has(n) {
 		var node *Node
 		switch i := slices.IndexFunc(p.barred, func(node *Node) bool { return len(node.Free) > 0 }); {
@@ -80,11 +96,10 @@ func (p *pool) makeRoom(n int, dead []assignment.Slot) bool {
 		case len(p.withheld) > 0:
 			node, p.withheld = p.give(p.withheld[0]), p.withheld[1:]
 		default:
-			return false
+			return
 		}
 		p.release(node.Host)
 	}
-	return true
 }
 
 // has reports whether n slots are open.

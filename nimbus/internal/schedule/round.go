@@ -57,21 +57,18 @@ func New(settings *conf.Settings) *Planner {
 // Round places what needs placing. It modifies nothing that it is given.
 func (p *Planner) Round(s Snapshot) Result {
 	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}}
-	held := make(map[assignment.Slot]bool, 4*len(s.Supervisors))
+	held := make(holdings, 4*len(s.Supervisors))
 	var plans []*plan
-	var dead []assignment.Slot
+	var dead, slots []assignment.Slot
 	for _, t := range s.Topologies {
-		if t.Assignment != nil {
-			for _, slot := range t.Assignment.Executors {
-				held[slot] = true
-			}
-		}
+		slots = held.add(t.Assignment, slots[:0])
 		if t.Definition == nil {
 			result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", t.Problem)
 			continue
 		}
 		result.guard(t.ID, func() {
-			if pl := survey(t, s.Supervisors); !pl.settled() {
+			if !t.settled(slots, s.Supervisors) {
+				pl := survey(t, s.Supervisors)
 				plans, dead = append(plans, pl), append(dead, pl.dead...)
 			}
 		})

@@ -1,0 +1,89 @@
+package schedule
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+const evenScheduler = "org.apache.storm.scheduler.EvenScheduler"
+
+var epoch = time.Unix(1_700_000_000, 0)
+
+// A world stands in for the leader: it feeds each round's result into the next.
+type world struct {
+	Snapshot
+	settings *conf.Settings
+	planner  *Planner
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newWorld(settings conf.Map) *world {
+	w := &world{settings: must(conf.FromMap(settings))}
+	w.planner, w.Now, w.Supervisors = New(w.settings), epoch, map[string]*wire.SupervisorInfo{}
+	return w
+}
+
+// join adds a supervisor with ports from 1, or replaces it.
+func (w *world) join(id, host string, ports int) {
+	s := &wire.SupervisorInfo{Hostname: host}
+	for port := range ports {
+		s.Meta = append(s.Meta, int64(ports-port))
+	}
+	w.Supervisors[id] = s
+}
+
+// submit adds a topology that is one spout, "s", with no acker.
+func (w *world) submit(id string, workers, executors int) {
+	spout := &wire.SpoutSpec{
+		SpoutObject: &wire.ComponentObject{SerializedJava: []byte{1}},
+		Common:      &wire.ComponentCommon{ParallelismHint: new(int32(executors))},
+	}
+	t := must(topology.Prepare(w.settings.Storm, topology.Submission{
+		ID: id, Name: id, User: "ann", Code: &wire.StormTopology{Spouts: map[string]*wire.SpoutSpec{"s": spout}},
+		ConfJSON: fmt.Sprintf(`{"topology.workers": %d, "topology.acker.executors": 0}`, workers),
+	}))
+	w.Topologies = append(w.Topologies, Topology{Topology: &cluster.Topology{
+		ID: id, Base: t.Base(w.Now, wire.TopologyStatus_ACTIVE), Definition: &cluster.Definition{Topology: t},
+	}})
+}
+
+func (w *world) find(id string) *Topology {
+	return &w.Topologies[slices.IndexFunc(w.Topologies, func(t Topology) bool { return t.ID == id })]
+}
+
+func (w *world) kill(id string) {
+	w.Topologies = slices.DeleteFunc(w.Topologies, func(t Topology) bool { return t.ID == id })
+}
+
+func (w *world) rebalance(t *Topology, o *wire.RebalanceOptions) {
+	next, base, err := t.Rebalance(w.settings.Storm, t.Base, o)
+	t.Base, t.Definition, t.Afresh = base, &cluster.Definition{Topology: must(next, err)}, true
+}
+
+func (w *world) round() Result {
+	result := w.planner.Round(w.Snapshot)
+	w.Blacklist, w.FailedPushes = result.Blacklist, nil
+	for i, t := range w.Topologies {
+		next := *t.Topology
+		if a, changed := result.Assignments[t.ID]; changed {
+			next.Assignment = a
+		}
+		w.Topologies[i] = Topology{Topology: &next}
+	}
+	return result
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
