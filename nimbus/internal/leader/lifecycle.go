@@ -54,7 +54,11 @@ func (t *Term) Rebalance(name string, options *wire.RebalanceOptions) error {
 		if err = errors.Join(err, next.Defined()); err != nil {
 			return err
 		}
-		if _, _, err := next.Rebalance(t.Settings.Storm, next.Base, options); err != nil {
+		changed, _, err := next.Rebalance(t.Settings.Storm, next.Base, options)
+		if err == nil && changed != next.Topology {
+			err = t.checkMappedBlobs(changed)
+		}
+		if err != nil {
 			return err
 		}
 		if err := t.writeBase(next, base); err != nil {
