@@ -2,7 +2,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PKGS      ?= ./...
 TESTFLAGS ?=
 
-.PHONY: build test tools lint generate cluster clean
+.PHONY: build test soak tools lint generate cluster clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
@@ -10,6 +10,12 @@ build:
 # For example: make test TESTFLAGS='-race -run Upload' PKGS=./upload
 test: tools
 	@scripts/test.sh -timeout 15m $(TESTFLAGS) $(PKGS)
+
+# The fault test at full length. SEED=n repeats a run's faults. A failure leaves its logs in bin/_artifacts.
+soak: tools
+	@mkdir -p bin
+	CI=true go test -count=1 -v -timeout 60m -artifacts -outputdir $(CURDIR)/bin ./internal/e2e/faults \
+		-seed $(or $(SEED),$(shell date +%s)) -duration 30m -min-faults 200 -min-operations 100000 $(TESTFLAGS)
 
 tools:
 	@scripts/tools.sh

@@ -11,9 +11,11 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -87,14 +89,24 @@ func (c *client) act() {
 func (c *client) count(o op, err error) {
 	if isDamage(err) && o.verb == download {
 		o.outcome = "content collected" // checkHistories makes sure
-	} else if isDamage(err) {
-		c.t.Errorf("%s met damage: %v", o.verb, err)
+	} else if says(err, blobstore.ErrCorrupt, coord.ErrExists, coord.ErrNoNode, coord.ErrVersion) {
+		// Without its compare-and-set, a commit still collides in the log, so only this shows the loss.
+		c.t.Errorf("%s met damage or a conflict in ZooKeeper, which no fault excuses: %v", o.verb, err)
 	}
 	c.outcomes.add(fmt.Sprintf("%s: %s", o.verb, o.outcome))
 }
 
+// says reports whether err has the words of any of the causes, which is all that is left of them after Thrift.
+func says(err error, causes ...error) bool {
+	return err != nil && slices.ContainsFunc(causes, func(cause error) bool { return strings.Contains(err.Error(), cause.Error()) })
+}
+
+func isDamage(err error) bool { return says(err, blobstore.ErrCorrupt) }
+
+// isRefusal also knows the refusals of a finish, for which Storm declares no exception.
 func isRefusal(err error) bool {
-	return errors.As(err, new(*wire.KeyNotFoundException)) || errors.As(err, new(*wire.KeyAlreadyExistsException))
+	return errors.As(err, new(*wire.KeyNotFoundException)) || errors.As(err, new(*wire.KeyAlreadyExistsException)) ||
+		says(err, blobstore.ErrNotFound, blobstore.ErrExists)
 }
 
 func outcomeOf(err error, otherwise outcome) outcome {

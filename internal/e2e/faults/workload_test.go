@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/nimbo-project/nimbo/blobstore"
 )
 
 const (
@@ -115,10 +112,6 @@ func (k *key) record(o op) {
 	if k.history = append(k.history, o); o.outcome == uncertain {
 		k.doubts++
 	}
-}
-
-func isDamage(err error) bool {
-	return err != nil && strings.Contains(err.Error(), blobstore.ErrCorrupt.Error())
 }
 
 // readEverything reads every key on every Nimbo, as part of its history, and returns the blobs that exist.
