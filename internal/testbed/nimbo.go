@@ -16,18 +16,30 @@ import (
 	"time"
 )
 
-var nimboBinary = shared(func(dir string) (string, error) {
-	path := filepath.Join(dir, "nimbo")
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", path, "./cmd/nimbo")
-	cmd.Dir = moduleRoot()
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	return path, build(cmd)
-})
+var nimboBinary, crashBinary = binaryWith(""), binaryWith("crashpoints")
+
+func binaryWith(tags string) func() (string, error) {
+	return shared(func(dir string) (string, error) {
+		path := filepath.Join(dir, "nimbo")
+		cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/nimbo")
+		cmd.Dir = moduleRoot()
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		return path, build(cmd)
+	})
+}
 
 // Binary returns the path of a nimbo built from this tree as it ships, so without the race detector.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := nimboBinary()
+	check(t, err)
+	return path
+}
+
+// CrashBinary is Binary with crash points: it exits with status 86 at the one that NIMBO_CRASH_AT names.
+func CrashBinary(t testing.TB) string {
+	t.Helper()
+	path, err := crashBinary()
 	check(t, err)
 	return path
 }
@@ -104,6 +116,13 @@ func (n *Nimbo) Launch() {
 	n.t.Helper()
 	n.peakRSS.Store(0)
 	check(n.t, n.server.start(n.Env, n.binary, "nimbus", "--config", n.Config))
+}
+
+// LaunchToCrash is Launch for one run of CrashBinary, which ends at the crash point.
+func (n *Nimbo) LaunchToCrash(point string) {
+	n.t.Helper()
+	env := append([]string{"NIMBO_CRASH_AT=" + point}, n.Env...)
+	check(n.t, n.server.start(env, CrashBinary(n.t), "nimbus", "--config", n.Config))
 }
 
 // Kill sends SIGKILL and waits for the process to end.
