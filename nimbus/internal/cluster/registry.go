@@ -43,7 +43,7 @@ type roster struct {
 }
 
 // NewRegistry returns the Registry of the Nimbus that self describes, with the time of its start as UptimeSecs.
-// The latch may be nil in a process that only looks on.
+// The latch may be nil in a process that only looks on. It then writes nothing, and reads the Nimbuses only once.
 func NewRegistry(zk coord.Client, latch *Latch, self *wire.NimbusSummary, log *slog.Logger) *Registry {
 	return &Registry{zk: zk, latch: latch, self: self, log: log}
 }
@@ -144,14 +144,10 @@ func (r *Registry) current(ctx context.Context) (*roster, error) {
 
 func (r *Registry) read(ctx context.Context) (ro *roster, err error) {
 	ro = &roster{}
-	if err := coord.MakeDirs(ctx, r.zk, latchDir, nimbusesDir); err != nil {
-		return nil, err
-	}
-	if ro.queued, err = r.zk.WatchChildren(ctx, latchDir); err != nil {
-		return nil, err
-	}
-	if ro.joined, err = r.zk.WatchChildren(ctx, nimbusesDir); err != nil {
-		return nil, err
+	if r.latch != nil {
+		if err := r.watch(ctx, ro); err != nil {
+			return nil, err
+		}
 	}
 	nodes, err := coord.ReadDir(ctx, r.zk, nimbusesDir)
 	if err != nil {
@@ -166,6 +162,17 @@ func (r *Registry) read(ctx context.Context) (ro *roster, err error) {
 		return cmp.Or(strings.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
 	})
 	return ro, r.findLeader(ctx, ro)
+}
+
+func (r *Registry) watch(ctx context.Context, ro *roster) (err error) {
+	if err := coord.MakeDirs(ctx, r.zk, latchDir, nimbusesDir); err != nil {
+		return err
+	}
+	if ro.queued, err = r.zk.WatchChildren(ctx, latchDir); err != nil {
+		return err
+	}
+	ro.joined, err = r.zk.WatchChildren(ctx, nimbusesDir)
+	return err
 }
 
 func (r *Registry) findLeader(ctx context.Context, ro *roster) error {
