@@ -35,6 +35,9 @@ func (g *globals) storeCommand(cmd *cobra.Command, run func(ctx context.Context,
 		var s opened
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		if *devDir != "" {
+			if g.file != "" || len(g.overrides) > 0 {
+				return usageError(cmd, errors.New("--dev-dir takes neither --config nor -c: nimbo dev has no settings"))
+			}
 			s.settings, s.zk, err = openDev(*devDir)
 		} else if s.settings, err = conf.LoadNimbus(g.source()); err == nil {
 			config := coord.ConfigOf(s.settings, slog.New(slog.DiscardHandler))
@@ -160,6 +163,7 @@ func recoverCommand(g *globals) *cobra.Command {
 		} else {
 			cmd.PrintErrln("Nothing to recover: the bucket and ZooKeeper are a pair.")
 		}
+		r.Lost = append([]blobstore.Damage{}, r.Lost...) // a list in JSON, even when empty
 		return printDamages(cmd, r, r.Lost, *asJSON)
 	})
 }
