@@ -35,10 +35,7 @@ func startDev(t *testing.T) (confDir string) {
 			t.Errorf("nimbo dev ended with %v:\n%s", err, &log)
 		}
 	})
-	testbed.Eventually(t, 30*time.Second, "nimbo dev to listen", func() bool {
-		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-		return err == nil && conn.Close() == nil
-	})
+	awaitDev(t, port)
 	yaml := "nimbus.seeds: [127.0.0.1]\nnimbus.thrift.port: " + port + "\n"
 	if err := os.WriteFile(filepath.Join(dir, "storm.yaml"), []byte(yaml), 0o600); err != nil {
 		t.Fatal(err)
@@ -46,16 +43,33 @@ func startDev(t *testing.T) (confDir string) {
 	return dir
 }
 
+func awaitDev(t testing.TB, port string) {
+	t.Helper()
+	testbed.Eventually(t, 30*time.Second, "nimbo dev to listen", func() bool {
+		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+// testKey finds a script's own test among its values.
+type testKey struct{}
+
 // runScripts runs each script that matches the pattern against a Nimbus of its own.
 func runScripts(t *testing.T, pattern string, vars ...string) {
 	scripts, err := filepath.Glob(filepath.Join("testdata", pattern))
 	if err != nil || len(scripts) == 0 {
 		t.Fatalf("no scripts match %s: %v", pattern, err)
 	}
+	commands := map[string]func(*testscript.TestScript, bool, []string){
+		"await-dev": func(ts *testscript.TestScript, _ bool, args []string) {
+			awaitDev(ts.Value(testKey{}).(testing.TB), args[0])
+		},
+	}
 	for _, script := range scripts {
 		confDir, bin, closedPort := startDev(t), filepath.Dir(testbed.Binary(t)), testbed.FreePort(t)
-		testscript.Run(t, testscript.Params{Files: []string{script}, Setup: func(env *testscript.Env) error {
+		testscript.Run(t, testscript.Params{Files: []string{script}, Cmds: commands, Setup: func(env *testscript.Env) error {
 			env.Vars = append(env.Vars, vars...)
+			env.Values[testKey{}] = env.T()
 			env.Setenv("PATH", bin+string(os.PathListSeparator)+env.Getenv("PATH"))
 			env.Setenv("STORM_CONF_DIR", confDir)
 			env.Setenv("CLOSED_PORT", fmt.Sprint(closedPort))

@@ -45,6 +45,13 @@ func TestStatusShowsRolesAndMirrors(t *testing.T) {
 	a.refuses("status", nil, "no Nimbus is the leader")
 }
 
+func TestStatusOfAnEmptyClusterCreatesNothing(t *testing.T) {
+	bed := newBed(t)
+	bed.prepare().refuses("status", nil, "start a Nimbus to create one")
+	drive.Equal(t, "znodes", len(bed.Znodes("/")), 0)
+	drive.Equal(t, "objects", len(bed.Objects("")), 0)
+}
+
 func TestCommandsNameAnUnreachableZooKeeper(t *testing.T) {
 	bed := newBed(t)
 	proxy, viaProxy := bed.zooKeeperProxy()

@@ -123,7 +123,7 @@ func TestFrozenLeaderWritesNothingWhenResumed(t *testing.T) {
 	unchanged := bed.Unchanged("objects/", "/nimbo/leases/") // the submit's uploads, which never get a record
 	a.Thaw()
 	for _, wait := range calls {
-		drive.Throws[undeclared](t, wait(), "not the leader")
+		drive.Throws[undeclared](t, wait()) // as "not the leader", or as unconfirmed if the term ended before the reply
 	}
 	bed.awaitJoined(a)
 	unchanged()

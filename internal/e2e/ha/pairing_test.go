@@ -38,11 +38,12 @@ func (n *node) commandsRefuse(phrases ...string) {
 	}
 }
 
-// writesStop expects a running Nimbo to say that it has stopped writing, and then to refuse with the phrases.
+// writesStop expects a running Nimbo to log the phrases, and then to refuse writes with them.
 func (n *node) writesStop(phrases ...string) {
 	n.t.Helper()
 	testbed.Eventually(n.t, drive.Patience, n.Addr+" to stop writing", func() bool {
-		return strings.Contains(n.Log(), "writing and collecting have stopped")
+		log := n.Log()
+		return !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(log, phrase) })
 	})
 	drive.Throws[undeclared](n.t, n.TryPut("refused", []byte("lost")), phrases...)
 	drive.Throws[undeclared](n.t, n.DeleteBlob(n.t.Context(), "kept"), phrases...)
@@ -188,4 +189,16 @@ func TestSecondClusterOnABucketStopsUntilItTakesOver(t *testing.T) {
 	first.run("blobstore recover --take-over")
 	second.writesStop("was taken over by")
 	first.carriesOn(blobs)
+}
+
+// Here the collector finds the mismatch before the periodic check does.
+func TestMismatchIsLoggedAsAnErrorWhoeverFindsIt(t *testing.T) {
+	bed := newBed(t)
+	a := bed.leader(eagerCollector)
+	a.Put("kept", []byte("kept"))
+	bed.overwrite("format.json", []byte("something else"))
+	bed.await("the periodic check", func() bool {
+		return strings.Contains(a.Log(), "checking the store failed") || strings.Contains(a.Log(), "level=ERROR")
+	})
+	drive.Mentions(t, a.Log(), `level=ERROR msg="writing and collecting have stopped"`)
 }
