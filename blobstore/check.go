@@ -57,7 +57,7 @@ type checker struct {
 // only if the key has not changed meanwhile.
 func (s *Store) Check(ctx context.Context, options CheckOptions) (Checked, error) {
 	c := &checker{Store: s, CheckOptions: options, result: Checked{Damages: []Damage{}}}
-	if err := s.check(ctx, false); err != nil {
+	if err := s.check(ctx); err != nil {
 		return c.result, err
 	}
 	before, err := s.readHead(ctx)

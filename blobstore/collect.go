@@ -48,7 +48,7 @@ type garbage struct {
 func (s *Store) Collect(ctx context.Context, dryRun bool) (c Collected, err error) {
 	s.collector.mu.Lock()
 	defer s.collector.mu.Unlock()
-	if err := s.check(ctx, false); err != nil {
+	if err := s.check(ctx); err != nil {
 		return c, err
 	}
 	horizon, err := s.condemn(ctx, dryRun)

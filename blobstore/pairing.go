@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -52,6 +53,8 @@ type registration struct {
 // pairing is what the latest checks found.
 type pairing struct {
 	flight singleflight.Group
+	// mayInitialise is set by Pair. A maintenance command never calls that, so it cannot make a store by mistake.
+	mayInitialise atomic.Bool
 
 	mu       sync.Mutex
 	identity identity  // of the latest check that passed
@@ -74,18 +77,21 @@ func recovered(generation int64) error {
 }
 
 // Pair checks that the bucket and ZooKeeper belong together. When both are empty it makes them a new store.
-func (s *Store) Pair(ctx context.Context) error { return s.check(ctx, true) }
+func (s *Store) Pair(ctx context.Context) error {
+	s.pairing.mayInitialise.Store(true)
+	return s.check(ctx)
+}
 
 // check shares a check that is under way.
-func (s *Store) check(ctx context.Context, initialise bool) error {
+func (s *Store) check(ctx context.Context) error {
 	result := s.pairing.flight.DoChan("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkTimeout)
 		defer cancel()
 		began := time.Now()
-		id, session, err := s.compare(ctx, initialise)
+		id, session, err := s.compare(ctx)
 		if errors.Is(err, ErrMismatch) {
 			// The sides are read one after the other, so another process's first start or recovery can look like this.
-			id, session, err = s.compare(ctx, initialise)
+			id, session, err = s.compare(ctx)
 		}
 
 		p := &s.pairing
@@ -107,7 +113,7 @@ func (s *Store) check(ctx context.Context, initialise bool) error {
 	}
 }
 
-func (s *Store) compare(ctx context.Context, initialise bool) (id identity, session int64, err error) {
+func (s *Store) compare(ctx context.Context) (id identity, session int64, err error) {
 	f, err := s.readFormat(ctx)
 	if err != nil {
 		return id, 0, err
@@ -123,7 +129,7 @@ func (s *Store) compare(ctx context.Context, initialise bool) (id identity, sess
 		return id, 0, err
 	}
 	known := s.known().Store
-	if initialise && known == "" && (r == nil && f == nil || r != nil && r.State == stateInitialising) {
+	if s.pairing.mayInitialise.Load() && known == "" && (r == nil && f == nil || r != nil && r.State == stateInitialising) {
 		if f, r, err = s.initialise(ctx, f, r); err != nil {
 			return id, 0, err
 		}
@@ -206,7 +212,7 @@ func (s *Store) writable(ctx context.Context) (generation int64, err error) {
 		if fresh {
 			return generation, nil
 		}
-		if err := s.check(ctx, false); err != nil {
+		if err := s.check(ctx); err != nil {
 			return 0, err
 		}
 		if session, err = s.zk.Session(ctx); err != nil {
@@ -245,7 +251,7 @@ func (s *Store) checkComplete(ctx context.Context) error {
 	if err != nil || r != nil && r.State == stateReady {
 		return err
 	}
-	return s.check(ctx, false)
+	return s.check(ctx)
 }
 
 // readFormat returns nil when the bucket has no store.

@@ -37,7 +37,7 @@ type Recovered struct {
 // Recover rebuilds ZooKeeper's side of the store from the bucket, under a new generation. Running Nimbuses stop writing
 // while it works, and carry on afterwards. If it is interrupted, run it again.
 func (s *Store) Recover(ctx context.Context, options RecoverOptions) (result Recovered, err error) {
-	if err := s.check(ctx, false); !errors.Is(err, ErrMismatch) {
+	if err := s.check(ctx); !errors.Is(err, ErrMismatch) {
 		return Recovered{Generation: s.known().Generation}, err
 	}
 	f, old, err := s.mayRecover(ctx, options)

@@ -86,8 +86,8 @@ var limits = []limit{
 	{"storm.cluster.state.store", only("cluster.ZKStateStorageFactory"), stopsNimbus, noPlugins},
 	{"storm.meta.serialization.delegate", only(
 		"serialization.GzipThriftSerializationDelegate", "serialization.GzipBridgeThriftSerializationDelegate",
-		"serialization.ZstdThriftSerializationDelegate", "serialization.ZstdBridgeThriftSerializationDelegate",
-	), stopsNimbus, "Nimbo stores cluster state as Thrift in gzip or zstd only; remove the setting on every node"},
+		"serialization.ZstdBridgeThriftSerializationDelegate",
+	), stopsNimbus, "Nimbo writes cluster state as gzipped Thrift, which every daemon has to read; remove the setting on every node"},
 	{"nimbus.blobstore.class", only("blobstore.LocalFsBlobStore"), stopsNimbus, viaNimbus},
 	{"supervisor.blobstore.class", only("blobstore.NimbusBlobStore"), stopsNimbus, viaNimbus},
 	{"client.blobstore.class", only("blobstore.NimbusBlobStore"), stopsNimbus, viaNimbus},
