@@ -7,10 +7,12 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/testbed"
 	"github.com/nimbo-project/nimbo/nimbus/client"
@@ -128,6 +130,28 @@ func TestFrozenLeaderWritesNothingWhenResumed(t *testing.T) {
 	bed.awaitJoined(a)
 	unchanged()
 	drive.Equal(t, "leader", leaderOf(t, a), b.Addr)
+}
+
+// A resumed leader may hear of its loss before it writes. This one cannot: nothing tells it of a change to its node's
+// version, which fails its fence as the node's expiry would.
+func TestFenceStopsALeaderThatHasNotHeard(t *testing.T) {
+	bed := newBed(t)
+	a := bed.leader()
+	a.Submit("words", "{}")
+	jar, unchanged := a.PutJar([]byte("jar")), bed.Unchanged()
+	for _, write := range []func() error{
+		func() error { return a.KillTopology(t.Context(), "words") },
+		func() error { return a.SubmitTopology(t.Context(), "other", jar, "{}", drive.WordCount()) },
+	} {
+		terms := strings.Count(a.Log(), "msg=leading")
+		for path, latch := range bed.Znodes("/leader-lock") {
+			drive.Must(t, bed.ZK.Multi(t.Context(), coord.Set(path, latch.Data, coord.AnyVersion)))
+		}
+		drive.Throws[undeclared](t, write(), "not the leader")
+		unchanged()
+		bed.await("a new term", func() bool { return strings.Count(a.Log(), "msg=leading") > terms })
+		a.awaitLead()
+	}
 }
 
 // interrupting is a buffer that calls interrupt after its first write.
