@@ -86,7 +86,7 @@ func checkCommand(g *globals) *cobra.Command {
 	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) error {
 		if *content {
 			*sample = 100
-		} else if !(*sample >= 0 && *sample <= 100) { //nolint:staticcheck // also refuses NaN
+		} else if !(*sample >= 0 && *sample <= 100) { // also refuses NaN
 			return usageError(cmd, fmt.Errorf("--sample %v is not from 0 to 100", *sample))
 		}
 		result, err := s.Check(ctx, blobstore.CheckOptions{Sample: *sample / 100, Repair: *repair && !*dryRun, Copies: s.settings.BlobsDir})
