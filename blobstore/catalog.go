@@ -56,6 +56,11 @@ func (s *Store) withCatalog(ctx context.Context, use func(*catalog)) error {
 			return err
 		}
 		behind := h.Sequence - c.revision.Sequence
+		if h.Revision.Compare(c.revision) < 0 { // ZooKeeper has gone back in time, which no check may have noticed yet
+			if err := s.check(ctx); err != nil {
+				return err
+			}
+		}
 		if h.Generation == c.revision.Generation && behind >= 0 && behind <= maxReplay {
 			commits, err := s.readLog(ctx, c.revision.Sequence+1, h.Sequence)
 			if err == nil {

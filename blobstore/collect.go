@@ -23,6 +23,8 @@ import (
 //     trades it for a record in one transaction, so one that is listed and has neither will never have either.
 //  3. It deletes objects, then each key's records from the oldest. What a crash leaves is still a true history.
 
+var errOvertaken = errors.New("another collection has moved the horizon further")
+
 // Collected says what a collection removed, or would remove.
 type Collected struct {
 	Objects int   `json:"objects"`
@@ -60,7 +62,9 @@ func (s *Store) Collect(ctx context.Context, dryRun bool) (c Collected, err erro
 		return c, err
 	}
 	g, err := s.findGarbage(ctx, horizon)
-	if err != nil {
+	if errors.Is(err, errOvertaken) { // the rest is that one's work
+		return c, nil
+	} else if err != nil {
 		return c, err
 	}
 	c.Objects, c.Uploads = len(g.objects), c.Uploads+len(g.uploads)
@@ -191,6 +195,12 @@ func (s *Store) sortRecords(ctx context.Context, limit horizon, objects map[stri
 	}
 	if err := s.learnObjects(ctx, histories, current); err != nil {
 		return nil, nil, err
+	}
+	// A collector with a later horizon may have deleted the only record, of those up to at, that names a live object.
+	if h, err := s.readHead(ctx); err != nil {
+		return nil, nil, err
+	} else if h.Horizon.Compare(limit.Revision) > 0 {
+		return nil, nil, errOvertaken
 	}
 	for hash, history := range histories {
 		var condemned []recordEntry

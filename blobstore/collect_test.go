@@ -3,6 +3,7 @@ package blobstore
 import (
 	"context"
 	"fmt"
+	"iter"
 	"sync"
 	"testing"
 	"time"
@@ -206,4 +207,33 @@ func TestRestoreLosesARaceWithTheCollector(t *testing.T) {
 	})
 	wantError(t, errorOf(s.Restore(t.Context(), "k", Revision{}, false)), nil, "has been collected")
 	wantBlob(t, s, "k", "second")
+}
+
+// listingHook runs a function before the nth listing of all records.
+type listingHook struct {
+	bucket.Bucket
+	nth int
+	run func()
+}
+
+func (b *listingHook) List(ctx context.Context, prefix, after string) iter.Seq2[bucket.Entry, error] {
+	if prefix == recordsPrefix && after == afterRevision(Revision{}) {
+		if b.nth--; b.nth == 0 {
+			b.run()
+		}
+	}
+	return b.Bucket.List(ctx, prefix, after)
+}
+
+func TestOvertakenCollectorSparesARestoredObject(t *testing.T) {
+	site := embeddedSite(t)
+	s, slow := site.open(), site.open()
+	create(t, s, "k", "first")
+	update(t, s, "k", "second")
+	slow.bucket = &listingHook{Bucket: slow.bucket, nth: 2, run: func() {
+		must(s.Restore(t.Context(), "k", Revision{}, false))
+		collect(t, site.impatient())
+	}}
+	collect(t, slow)
+	wantBlob(t, s, "k", "first")
 }

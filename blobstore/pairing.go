@@ -101,6 +101,9 @@ func (s *Store) check(ctx context.Context) error {
 		if err == nil {
 			p.identity, p.session, p.began, p.mismatch = id, session, began, nil
 		} else if m, ok := errors.AsType[*mismatch](err); ok {
+			if p.mismatch == nil && p.identity.Store != "" {
+				s.log.Error("writing and collecting have stopped", "error", err)
+			}
 			p.mismatch = m
 		}
 		return nil, err

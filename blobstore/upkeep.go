@@ -46,11 +46,7 @@ func (s *Store) watchPairing(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	before := s.standingMismatch()
 	if err := s.Pair(ctx); err != nil {
-		if before == nil && errors.Is(err, ErrMismatch) && s.known().Store != "" {
-			s.log.Error("writing and collecting have stopped", "error", err)
-		}
 		return err
 	}
 	select {

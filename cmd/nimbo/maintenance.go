@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -64,6 +65,8 @@ func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false,
 
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
+func count(n int, thing string) string { return english.Plural(n, thing, "") }
+
 // tense picks the verb for what was done, or on a dry run what would be.
 func tense(dryRun bool, did, would string) string {
 	if dryRun {
@@ -93,7 +96,7 @@ func checkCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		cmd.PrintErrf("Checked %d blobs of %s, and read %d.\n", result.Blobs, size(result.Bytes), result.Read)
+		cmd.PrintErrf("Checked %s of %s, and read %d.\n", count(result.Blobs, "blob"), size(result.Bytes), result.Read)
 		return printDamages(cmd, result, result.Damages, *asJSON)
 	})
 }
@@ -112,7 +115,7 @@ func printDamages(cmd *cobra.Command, result any, damages []blobstore.Damage, as
 		err = printTable(cmd.OutOrStdout(), rows)
 	}
 	if remain > 0 {
-		err = errors.Join(err, fmt.Errorf("the store is damaged in %d places", remain))
+		err = errors.Join(err, fmt.Errorf("the store is damaged in %s", count(remain, "place")))
 	}
 	return err
 }
@@ -139,8 +142,9 @@ func gcCommand(g *globals) *cobra.Command {
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), c)
 		}
-		cmd.PrintErrf("%s %d objects of %s, %d records and %d abandoned uploads.\n",
-			tense(*dryRun, "Removed", "remove"), c.Objects, size(c.Bytes), c.Records, c.Uploads)
+		cmd.PrintErrf("%s %s of %s, %s and %s.\n",
+			tense(*dryRun, "Removed", "remove"), count(c.Objects, "object"), size(c.Bytes),
+			count(c.Records, "record"), count(c.Uploads, "abandoned upload"))
 		return nil
 	})
 }
@@ -159,7 +163,7 @@ func recoverCommand(g *globals) *cobra.Command {
 			return err
 		}
 		if r.Needed {
-			cmd.PrintErrf("%s %d blobs as generation %d.\n", tense(*dryRun, "Recovered", "recover"), r.Blobs, r.Generation)
+			cmd.PrintErrf("%s %s as generation %d.\n", tense(*dryRun, "Recovered", "recover"), count(r.Blobs, "blob"), r.Generation)
 		} else {
 			cmd.PrintErrln("Nothing to recover: the bucket and ZooKeeper are a pair.")
 		}

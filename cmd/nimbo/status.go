@@ -43,8 +43,8 @@ func statusCommand(g *globals) *cobra.Command {
 
 func printStatus(w io.Writer, status *nimbus.Status) error {
 	store := status.Store
-	fmt.Fprintf(w, "Store %s is at revision %s, with %d uploads under way and %d commits not yet in the bucket.\n\n",
-		printable(store.URL), store.Head, store.Uploads, store.Uncopied)
+	fmt.Fprintf(w, "Store %s is at revision %s, with %s under way and %s not yet in the bucket.\n\n",
+		printable(store.URL), store.Head, count(store.Uploads, "upload"), count(store.Uncopied, "commit"))
 	rows := [][]any{{"NIMBUS", "ROLE", "UPTIME", "COPIES", "SIZE", "MISSING", "COMMITS BEHIND"}}
 	for _, peer := range status.Nimbuses {
 		role := "follower"

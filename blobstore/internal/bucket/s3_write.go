@@ -164,6 +164,10 @@ func (s *s3) Unfinished(ctx context.Context, prefix string) ([]string, error) {
 	var names []string
 	err := s.retry(ctx, func(ctx context.Context) error {
 		uploads, err := s.uploads(ctx, s.prefix+prefix)
+		if err == nil && len(uploads) == 0 && strings.HasSuffix(prefix, "/") {
+			// MinIO takes a prefix for a whole name. With none, it lists the uploads since its own start.
+			uploads, _ = s.uploads(ctx, "")
+		}
 		for _, upload := range uploads {
 			if name, ok := strings.CutPrefix(upload.Key, s.prefix); ok && strings.HasPrefix(name, prefix) && checkName(name) == nil {
 				names = append(names, name)
