@@ -2,7 +2,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 PKGS      ?= ./...
 TESTFLAGS ?=
 
-.PHONY: build test soak tools lint generate cluster clean
+.PHONY: build test soak bench tools lint generate cluster clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
@@ -16,6 +16,12 @@ soak: tools
 	@mkdir -p bin
 	CI=true go test -count=1 -v -timeout 60m -artifacts -outputdir $(CURDIR)/bin ./internal/e2e/faults \
 		-seed $(or $(SEED),$(shell date +%s)) -duration 30m -min-faults 200 -min-operations 100000 $(TESTFLAGS)
+
+# Storm's Nimbus and Nimbo side by side. NIMBO=path measures a prebuilt binary, and STORM_HOME another Storm.
+# For example: make bench TESTFLAGS='-servers nimbo -rows download,cold -reps 3'
+bench: tools $(if $(NIMBO),,build)
+	CI=true go test -count=1 -v -timeout 60m -run SideBySide ./internal/bench \
+		-measure -nimbo '$(abspath $(or $(NIMBO),bin/nimbo))' $(TESTFLAGS)
 
 tools:
 	@scripts/tools.sh
