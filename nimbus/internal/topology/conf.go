@@ -24,6 +24,8 @@ func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.M
 	own["storm.id"], own[keyName] = s.ID, s.Name
 	setSubmitter(own, s)
 	enforceCluster(own, cluster)
+	// It names classes, and another version's workers die for want of ours.
+	own[keyWorkerMetrics] = base[keyWorkerMetrics]
 	setReporters(own, cluster, merged)
 	for _, key := range []string{keyAckers, keyEventLoggers, keyMaxTasks} {
 		own[key] = merged[key]
@@ -48,6 +50,8 @@ func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.M
 	restoreIntegers(stored)
 	return stored, nil
 }
+
+const keyWorkerMetrics = "worker.metrics"
 
 // keyDaemonPayload is Nimbus's own ZooKeeper password. Storm stores it with
 // every topology, although workers use the topology's credentials.
@@ -97,7 +101,7 @@ func sortedList(set map[string]bool) []any {
 
 // enforceCluster applies the settings that a topology cannot change or relax.
 func enforceCluster(own, cluster conf.Map) {
-	for _, key := range []string{"storm.cgroup.hierarchy.dir", "worker.metrics", "storm.zookeeper.superACL"} {
+	for _, key := range []string{"storm.cgroup.hierarchy.dir", keyWorkerMetrics, "storm.zookeeper.superACL"} {
 		own[key] = cluster[key]
 	}
 	// Storm reads this one from the cluster alone; WorkerResources reads the stored copy.

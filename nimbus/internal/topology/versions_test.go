@@ -54,14 +54,15 @@ func TestAnotherVersionsFilesAreTheBase(t *testing.T) {
 			entries[i] = filepath.Join(dir, entries[i])
 		}
 		classpath := strings.Join(entries, string(filepath.ListSeparator))
-		return string(conf.Map{"ours": true, keyClasspaths: map[string]any{"1.2.4": classpath}}.JSON())
+		return string(conf.Map{"ours": true, keyWorkerMetrics: map[string]any{"b": "B"}, keyClasspaths: map[string]any{"1.2.4": classpath}}.JSON())
 	}
 	good := cluster("absent", "lib/README", "lib/*", "conf")
 	confCase{
 		cluster: good, edit: version("1.2.0"), absent: words("ours"),
 		want: `{"a":10000,"b":"settings","c":[true,"no",768.0],"topology.workers":1,"topology.message.timeout.secs":30}`,
 	}.run(t)
-	confCase{cluster: good, edit: version("2.8.0"), want: `{"ours":true}`, absent: words("a")}.run(t)
+	confCase{cluster: good, edit: version("1.2.0"), conf: `{"worker.metrics":{"a":"A"}}`, want: `{"worker.metrics":null}`}.run(t)
+	confCase{cluster: good, edit: version("2.8.0"), want: `{"ours":true,"worker.metrics":{"b":"B"}}`, absent: words("a")}.run(t)
 
 	for entry, want := range map[string]string{"conf": defaultsFile, "bad": defaultsFile, "bad/cut.jar": "cut.jar", "absent/*": "absent"} {
 		_, err := try(t, cluster(entry), "", version("1.2.4"))
