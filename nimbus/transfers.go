@@ -53,9 +53,7 @@ func (s *service) BeginBlobDownload(ctx context.Context, key string) (*wire.Begi
 
 func (s *service) DownloadBlobChunk(ctx context.Context, session string) ([]byte, error) {
 	limit := max(min(s.Settings.MaxFrame, clientFrame)-chunkOverhead, 1)
-	return s.Transfers.NextChunk(ctx, session, func(left int64) []byte {
-		return rpc.Scratch(ctx, int(min(left, int64(limit))))
-	})
+	return s.Transfers.NextChunk(ctx, session, limit, rpc.Scratch)
 }
 
 // BeginFileUpload works on any Nimbus, since the inbox is in the bucket.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"sort"
@@ -70,37 +71,42 @@ func (p *publisher) publish(ctx context.Context, member Member, claims []claim) 
 	if err != nil {
 		return err
 	}
-	if session != p.session {
-		p.session, p.written = session, map[string][]byte{}
+	nodes, err := nodesOf(member, claims)
+	if err != nil {
+		return err
 	}
+	before, owned := p.written, session == p.session
+	p.session = 0 // until all is written
+	var changes []coord.Op
+	for _, path := range slices.Sorted(maps.Keys(nodes)) { // the member comes after its copies
+		if !owned {
+			if err := coord.Announce(ctx, p.zk, path, nodes[path]); err != nil {
+				return err
+			}
+		} else if !bytes.Equal(before[path], nodes[path]) {
+			changes = append(changes, coord.Set(path, nodes[path], coord.AnyVersion))
+		}
+	}
+	if err := coord.Batches(ctx, p.zk, changes); err != nil {
+		return err
+	}
+	p.session, p.written = session, nodes
+	return nil
+}
+
+// nodesOf returns the data of a Nimbus's nodes, by path.
+func nodesOf(member Member, claims []claim) (nodes map[string][]byte, err error) {
 	var lists [shards][]byte
 	slices.Sort(claims)
 	for _, c := range claims {
 		lists[c.shard()] = binary.BigEndian.AppendUint64(lists[c.shard()], uint64(c))
 	}
-	name := memberName(member.Address)
+	name, nodes := memberName(member.Address), map[string][]byte{}
 	for shard, list := range lists {
-		if err := p.write(ctx, copiesDir+"/"+shardName(name, shard), list); err != nil {
-			return err
-		}
+		nodes[copiesDir+"/"+shardName(name, shard)] = list
 	}
-	data, err := json.Marshal(member)
-	if err != nil {
-		return err
-	}
-	return p.write(ctx, membersDir+"/"+name, data)
-}
-
-func (p *publisher) write(ctx context.Context, path string, data []byte) error {
-	if old, ok := p.written[path]; ok && bytes.Equal(old, data) {
-		return nil
-	}
-	delete(p.written, path)
-	if err := coord.Announce(ctx, p.zk, path, data); err != nil {
-		return err
-	}
-	p.written[path] = data
-	return nil
+	nodes[membersDir+"/"+name], err = json.Marshal(member)
+	return nodes, err
 }
 
 // members returns the names of the live Nimbuses, with this one among them even before it has said so.

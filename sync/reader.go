@@ -117,15 +117,23 @@ func (r *Reader) Next(ctx context.Context, p []byte) ([]byte, error) {
 	return p, nil
 }
 
-func (r *Reader) fill(ctx context.Context, p []byte) error {
+// Await waits for a fetch to bring the next n bytes. If it reports that they are local, Next will not wait for the bucket.
+func (r *Reader) Await(ctx context.Context, n int64) (local bool, err error) {
 	if r.fetch != nil {
-		if err := r.fetch.await(ctx, r.offset+int64(len(p))); err != nil {
+		if err := r.fetch.await(ctx, r.offset+n); err != nil {
 			if ctx.Err() != nil {
-				return err
+				return false, err
 			}
 			// The disk may be at fault, or the fetch may have used up its patience before this reader came.
 			r.leaveCopy()
 		}
+	}
+	return r.file != nil, nil
+}
+
+func (r *Reader) fill(ctx context.Context, p []byte) error {
+	if _, err := r.Await(ctx, int64(len(p))); err != nil {
+		return err
 	}
 	if r.file != nil {
 		_, err := r.file.ReadAt(p, r.offset)

@@ -20,14 +20,20 @@ func (t *Transfers) BeginDownload(ctx context.Context, key string) (session stri
 	})
 }
 
-// NextChunk returns the next bytes, in a buffer that it asks for with the number of bytes left. An empty chunk or an
-// error ends the session.
-func (t *Transfers) NextChunk(ctx context.Context, session string, buffer func(left int64) []byte) (chunk []byte, err error) {
-	chunk = []byte{}
+// NextChunk returns up to limit more bytes. An empty chunk or an error ends the session. It borrows a buffer only for
+// bytes that are on the disk, so downloads that wait for the bucket cannot use up the lender's memory.
+func (t *Transfers) NextChunk(ctx context.Context, session string, limit int, borrow func(context.Context, int) []byte) (chunk []byte, err error) {
 	err = t.downloads.use(session, func(r *blobsync.Reader) (done bool, err error) {
-		if r.Left() > 0 {
-			chunk, err = r.Next(ctx, buffer(r.Left()))
+		size := min(r.Left(), int64(limit))
+		switch local, err := r.Await(ctx, size); {
+		case err != nil:
+			return true, err
+		case local:
+			chunk = borrow(ctx, int(size))
+		default:
+			chunk = make([]byte, size)
 		}
+		chunk, err = r.Next(ctx, chunk)
 		return len(chunk) == 0, err
 	})
 	return chunk, err
