@@ -96,20 +96,21 @@ func StartSupervisor(t testing.TB, zk coord.Client, c SupervisorConfig) *Supervi
 	Must(t, coord.MakeDirs(t.Context(), zk, "/supervisors"))
 	Must(t, s.register(t.Context()))
 
-	stopRegistering, stopPolling := repeat(5*c.Heartbeat, s.register), func() {}
+	stopRegistering, stopPolling := s.repeat(5*c.Heartbeat, s.register), func() {}
 	if c.Storm1 {
-		stopPolling, s.stopWork = repeat(c.Heartbeat, s.readAssignments), repeat(c.Heartbeat, s.beat)
-	} else if s.stopWork = repeat(c.Heartbeat, s.report); c.Poll > 0 {
-		stopPolling = repeat(c.Poll, s.poll)
+		stopPolling, s.stopWork = s.repeat(c.Heartbeat, s.readAssignments), s.repeat(c.Heartbeat, s.beat)
+	} else if s.stopWork = s.repeat(c.Heartbeat, s.report); c.Poll > 0 {
+		stopPolling = s.repeat(c.Poll, s.poll)
 	}
 	s.stop = sync.OnceFunc(func() { hangUp(); stopRegistering(); stopPolling() })
 	t.Cleanup(func() { s.stop(); s.stopWork() })
 	return s
 }
 
-// repeat runs step at each interval. A step under way is finished before stop returns, unless it waits for a Nimbus.
-func repeat(interval time.Duration, step func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
+// repeat runs step at each interval. All supervisors stop together when the test ends, so that thousands need not
+// be stopped one by one while the rest keep the machine busy.
+func (s *Supervisor) repeat(interval time.Duration, step func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(s.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
 		for loop.Sleep(ctx, interval) {

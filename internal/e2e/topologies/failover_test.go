@@ -55,8 +55,14 @@ func TestPendingActionsSurviveFailover(t *testing.T) {
 func TestDeposedLeaderFailsPolls(t *testing.T) {
 	// Each way of deposing the leader returns what lets it answer again.
 	for name, depose := range map[string]func(s *site, a *server, zk *testbed.Proxy) (wake func()){
-		"frozen":  func(_ *site, a *server, _ *testbed.Proxy) func() { a.process.Freeze(); return a.process.Thaw },
-		"cut off": func(_ *site, _ *server, zk *testbed.Proxy) func() { zk.Blackhole(); return func() {} },
+		"frozen": func(_ *site, a *server, _ *testbed.Proxy) func() { a.process.Freeze(); return a.process.Thaw },
+		// Nothing tells this one that it has lost, so only asking ZooKeeper before each reply can save it.
+		"unseated while cut off": func(s *site, a *server, zk *testbed.Proxy) func() {
+			latch := s.latchOf(a)
+			zk.Blackhole()
+			drive.Must(s.t, coord.DeleteTree(s.t.Context(), s.ZK, latch))
+			return func() {}
+		},
 		"unseated": func(s *site, a *server, _ *testbed.Proxy) func() {
 			s.change(coord.Delete(s.latchOf(a), coord.AnyVersion))
 			return func() {}

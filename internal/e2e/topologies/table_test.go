@@ -290,7 +290,8 @@ var calls = map[string]struct {
 
 	// Jars, and Storm 1.x's downloads.
 	"beginFileUpload": {serves, func(t *testing.T, x *stage) {
-		drive.Equal(t, "two uploads share a location", must(x.BeginFileUpload(x.ctx))(t) == must(x.BeginFileUpload(x.ctx))(t), false)
+		first := must(x.BeginFileUpload(x.ctx))(t)
+		drive.Equal(t, "two uploads share a location", first == must(x.BeginFileUpload(x.ctx))(t), false)
 	}},
 	"uploadChunk": {serves, func(t *testing.T, x *stage) {
 		jar := drive.Noise(2*drive.Chunk + 1)
