@@ -61,6 +61,7 @@ func TestDeposedLeaderFailsPolls(t *testing.T) {
 			latch := s.latchOf(a)
 			zk.Blackhole()
 			drive.Must(s.t, coord.DeleteTree(s.t.Context(), s.ZK, latch))
+			drive.Throws[undeclared](s.t, failure(a.GetSupervisorAssignments(s.t.Context(), "node")))
 			return func() {}
 		},
 		"unseated": func(s *site, a *server, _ *testbed.Proxy) func() {
