@@ -32,8 +32,8 @@ func (s *StormInstall) Supervisor(t testing.TB, settings map[string]any) *Daemon
 		"worker.childopts":       "-Xmx256m " + strings.Join(quickJVM, " "),
 	}, settings)
 	d := s.daemon(t, "supervisor", settings, fmt.Sprintf("%s:%v", loopback, settings["supervisor.thrift.port"]))
-	if strings.HasPrefix(s.Version, "1.") { // its supervisors listen on no port
-		d.ready = func() bool { return strings.Contains(d.Log(), "Starting supervisor with id") }
+	if strings.HasPrefix(s.Version, "1.") { // its supervisors listen on no port, and buffer their log
+		d.ready = func() bool { return exists(filepath.Join(d.Dir, "supervisor", "localstate")) }
 	}
 	d.Start()
 	return d

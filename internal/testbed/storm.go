@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ type StormInstall struct {
 	Version string // such as 2.8.3
 
 	java string
+	env  []string // for its bin/storm
 }
 
 // mainClasses is what bin/storm would run, for an installation that has only the jars.
@@ -48,13 +50,17 @@ var findStorm = sync.OnceValues(func() (*StormInstall, error) {
 	if !hasJava || !found {
 		return nil, missing("Storm (needs Java 17, then `make tools` or STORM_HOME)")
 	}
+	return stormAt(home, java)
+})
+
+func stormAt(home, java string) (*StormInstall, error) {
 	jars, _ := filepath.Glob(filepath.Join(home, "lib", "storm-core-*.jar"))
 	if len(jars) != 1 || !filepath.IsAbs(home) {
 		return nil, fmt.Errorf("%s is not the absolute path of a Storm installation, with one lib/storm-core-*.jar", home)
 	}
 	version := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(jars[0]), "storm-core-"), ".jar")
 	return &StormInstall{Home: home, Version: version, java: java}, nil
-})
+}
 
 // Storm returns the installation in STORM_HOME, or else the one in .tools.
 func Storm(t testing.TB) *StormInstall {
@@ -62,6 +68,37 @@ func Storm(t testing.TB) *StormInstall {
 	s, err := findStorm()
 	check(t, err)
 	return s
+}
+
+// Storm1 returns the Storm 1.x release in STORM1_HOME, which runs on the Java in STORM1_JAVA_HOME if that is set.
+// Without one the test is skipped, even in CI.
+func Storm1(t testing.TB) *StormInstall {
+	t.Helper()
+	home := os.Getenv("STORM1_HOME")
+	if home == "" {
+		skip(t, "Storm 1.x (needs a release in STORM1_HOME, and Java 8 in STORM1_JAVA_HOME)")
+	}
+	s, err := stormAt(home, "")
+	check(t, err)
+	if !strings.HasPrefix(s.Version, "1.") || !exists(s.script()) {
+		t.Fatalf("STORM1_HOME must be a release of Storm 1.x with its bin/storm; %s has Storm %s", home, s.Version)
+	}
+	// Its script would look for /usr/bin/python, which few systems still have.
+	s.env = []string{"PYTHON=" + cmp.Or(os.Getenv("PYTHON"), "python3")}
+	if javaHome := os.Getenv("STORM1_JAVA_HOME"); javaHome != "" {
+		s.env = append(s.env, "JAVA_HOME="+javaHome)
+	}
+	return s
+}
+
+// Classpath returns the installation's entry for supervisor.worker.version.classpath.map: its jars, and a directory with
+// the settings as its storm.yaml.
+func (s *StormInstall) Classpath(t testing.TB, settings map[string]any) string {
+	t.Helper()
+	dir := t.TempDir()
+	_, err := writeConfig(dir, settings)
+	check(t, err)
+	return classpath(s.jars("lib"), dir)
 }
 
 // Run runs `storm args...` to its end with the settings as its storm.yaml. stdin may be nil. Storm prints its log, and
@@ -106,8 +143,10 @@ func (s *StormInstall) command(dir string, settings map[string]any, args []strin
 		return nil, nil, err
 	}
 	env = []string{"STORM_CONF_DIR=" + dir}
-	if script := filepath.Join(s.Home, "bin", "storm"); exists(script) {
-		return env, slices.Concat([]string{script}, args, []string{"--config", config}), nil
+	if exists(s.script()) {
+		// The script starts several JVMs, and has no option that reaches them all.
+		env = append(env, "JAVA_TOOL_OPTIONS="+strings.Join(quickJVM, " ")+" "+os.Getenv("JAVA_TOOL_OPTIONS"))
+		return append(env, s.env...), slices.Concat([]string{s.script()}, args, []string{"--config", config}), nil
 	}
 
 	launch, err := s.launch(dir, args[0], args[1:])
@@ -152,6 +191,8 @@ func (s *StormInstall) launchJar(dir string, args []string) ([]string, error) {
 		"-cp", classpath(append([]string{s.jars("lib-worker"), args[0], dir}, paths...)...),
 	}, args[1:]...), nil
 }
+
+func (s *StormInstall) script() string { return filepath.Join(s.Home, "bin", "storm") }
 
 func (s *StormInstall) jars(dir string) string { return filepath.Join(s.Home, dir, "*") }
 
