@@ -49,10 +49,24 @@ func TestAgainstJavaNimbus(t *testing.T) {
 
 	topology := storm.NewTopology(t, "words")
 	storm.MustRun(t, nimbus.Settings, topology.JarArgs()...)
-	controlTopology(t, c, topology.Name)
+	controlTopology(t, c, topology.Name, RebalanceOptions{Workers: 1, Conf: map[string]any{"topology.debug": true}})
+	wantError(t, c.Rebalance(ctx, topology.Name, 0, RebalanceOptions{Executors: map[string]int{"nope": 1}}), nil, "nope")
 }
 
-func controlTopology(t *testing.T, c *Client, name string) {
+func TestAgainstJavaNimbusOfStorm1(t *testing.T) {
+	storm := testbed.Storm1(t)
+	nimbus := storm.Nimbus(t, testbed.Settings(t, testbed.ZooKeeper(t), nil))
+	c, err := Dial(t.Context(), Config{Seeds: []string{nimbus.Addr}})
+	check(t, err)
+	defer c.Close()
+
+	topology := storm.NewTopology(t, "words")
+	storm.MustRun(t, nimbus.Settings, topology.JarArgs()...)
+	controlTopology(t, c, topology.Name, RebalanceOptions{Workers: 1, Executors: map[string]int{"sink": 4}})
+	wantError(t, c.UploadCredentials(t.Context(), topology.Name, "alice", map[string]string{"k": "v"}), nil, "cannot check")
+}
+
+func controlTopology(t *testing.T, c *Client, name string, rebalance RebalanceOptions) {
 	ctx := t.Context()
 	wantStatus := func(want string) {
 		t.Helper()
@@ -71,7 +85,6 @@ func controlTopology(t *testing.T, c *Client, name string) {
 	}
 	_, err := c.Components(ctx, "none")
 	wantError(t, err, ErrNotAlive, "")
-	wantError(t, c.Rebalance(ctx, name, 0, RebalanceOptions{Executors: map[string]int{"nope": 1}}), nil, "nope")
-	check(t, c.Rebalance(ctx, name, time.Hour, RebalanceOptions{Workers: 1, Conf: map[string]any{"topology.debug": true}}))
+	check(t, c.Rebalance(ctx, name, time.Hour, rebalance))
 	wantStatus("REBALANCING")
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/nimbo-project/nimbo/internal/testbed"
 )
 
-// A network of its own keeps the supervisors' closed connections from using up the machine's ports.
-func TestMain(m *testing.M) { testbed.MainIsolated(m) }
+func TestMain(m *testing.M) {
+	if path := os.Getenv("NIMBO"); path != "" {
+		testbed.UseBinary(path)
+	}
+	testbed.MainIsolated(m) // or the supervisors' closed connections would use up the machine's ports
+}
 
 const mib = 1 << 20
 
