@@ -49,11 +49,16 @@ type loan struct {
 	overdraft bool
 }
 
-// grow returns a buffer of at least n bytes that begins with keep, waiting for the budget if need be. The loan will
-// not be asked for more than final bytes.
+// grow returns a buffer of at least n bytes that begins with keep, waiting for the budget if need be. final is the most
+// that the loan is expected to need.
 func (l *loan) grow(keep []byte, n, final int) ([]byte, error) {
 	class := sizeClass(n)
 	if l.budget != nil {
+		if l.account == &l.budget.small && final > smallBuffer { // an unframed message has turned out large
+			small := *l
+			defer small.release()
+			*l = loan{budget: l.budget}
+		}
 		l.account = &l.budget.large
 		if final <= smallBuffer {
 			l.account = &l.budget.small

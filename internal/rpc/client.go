@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/apache/thrift/lib/go/thrift"
 
+	"github.com/nimbo-project/nimbo/internal/sasl"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -28,31 +30,44 @@ type Options struct {
 	Timeout time.Duration
 	// AliasChunks saves a copy of each download chunk. The chunk is then valid only until the next call.
 	AliasChunks bool
+	// SASL or TLS selects that transport. TLS takes a missing ServerName from the address.
+	SASL *sasl.Client
+	TLS  *tls.Config
 }
 
 // A Conn is a connection to a Thrift server, and a thrift.TClient. It makes one call at a time; only Close may be
 // used concurrently.
 type Conn struct {
 	opts    Options
+	raw     net.Conn // beneath any TLS, so that closing it never blocks
 	frames  framer
 	decoder *wire.Decoder
 	seq     int32
 	err     error
 }
 
-// Dial connects to a host:port address.
+// Dial connects to a host:port address, and completes the transport's handshake.
 func Dial(ctx context.Context, address string, opts Options) (*Conn, error) {
+	if opts.SASL != nil && opts.TLS != nil {
+		return nil, errBothTransports
+	}
 	dialer := net.Dialer{Timeout: opts.Timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	frames := framer{conn: conn, in: bufio.NewReaderSize(conn, readAhead), maxFrame: cmp.Or(opts.MaxFrame, DefaultMaxFrame)}
-	return &Conn{opts: opts, frames: frames, decoder: wire.NewDecoder(nil)}, nil
+	c := &Conn{opts: opts, raw: conn, frames: frames, decoder: wire.NewDecoder(nil)}
+	host, _, _ := net.SplitHostPort(address) // the dialer has checked it
+	if err := c.handshake(ctx, host); err != nil {
+		_ = c.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
 // Close ends the connection and any call in progress.
-func (c *Conn) Close() error { return c.frames.conn.Close() }
+func (c *Conn) Close() error { return c.raw.Close() }
 
 // Err returns the error that broke the connection, or nil while it can be used.
 func (c *Conn) Err() error { return c.err }

@@ -22,11 +22,12 @@ const (
 	growth = 4
 )
 
-// A framer carries messages over a connection in Thrift's framed transport.
+// A framer carries messages over a connection in Thrift's framed transport, or over TLS without frames.
 type framer struct {
 	conn     net.Conn
 	in       *bufio.Reader
 	maxFrame int
+	unframed bool
 	stall    time.Duration // with zero, the framer sets no deadlines
 	frame    loan          // holds the last frame read, unless that fitted in
 	received int64         // bytes of large frames so far
@@ -71,6 +72,9 @@ func (f *framer) await() error {
 // read returns the next message, which is valid until the next await, read or release.
 func (f *framer) read() ([]byte, error) {
 	f.release()
+	if f.unframed {
+		return f.readUnframed()
+	}
 	start, err := f.peek(frameHeader)
 	if err != nil {
 		return nil, err
@@ -149,6 +153,9 @@ func (f *framer) glimpse(n int) []byte {
 
 // write sends m with one system call, unless the socket's buffer is full.
 func (f *framer) write(m *message) error {
+	if f.unframed {
+		return f.writeUnframed(m)
+	}
 	f.unsent = m.buffers()
 	defer func() { f.unsent = nil }()
 	binary.BigEndian.PutUint32(f.unsent[0], uint32(m.size()))

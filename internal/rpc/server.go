@@ -1,10 +1,12 @@
-// Package rpc carries Thrift calls over TCP as Storm does: binary protocol, one message in each frame.
+// Package rpc carries Thrift calls over TCP as Storm does: binary protocol, one message in each frame. A
+// SASL login may come first; TLS has no frames.
 //
 // The server bounds frames, connections and memory, and survives whatever a client or a handler does.
 package rpc
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"log/slog"
@@ -59,11 +61,12 @@ type Server struct {
 	requests, scratch *budget
 	running           sync.WaitGroup
 
-	mu        sync.Mutex
-	listeners []net.Listener
-	conns     map[*serverConn]struct{}
-	warnedAt  time.Time
-	warnings  int
+	mu         sync.Mutex
+	listeners  []net.Listener
+	conns      map[*serverConn]struct{}
+	handshakes list.List // of the connections that are in one, oldest first
+	warnedAt   time.Time
+	warnings   int
 }
 
 func (s *Server) prepare() {
@@ -80,11 +83,17 @@ func (s *Server) prepare() {
 	s.conns = map[*serverConn]struct{}{}
 }
 
-// Serve accepts connections until Shutdown, and then returns nil. It returns an error only if something else closes
-// the listener; other failures to accept, such as a lack of file descriptors, are retried.
-func (s *Server) Serve(l net.Listener) error {
+// Serve is ServeWith the simple transport.
+func (s *Server) Serve(l net.Listener) error { return s.ServeWith(l, Transport{}) }
+
+// ServeWith accepts connections until Shutdown, and then returns nil. It fails if something else closes the listener;
+// other failures to accept, such as a lack of file descriptors, are retried. Several listeners share a Server's limits.
+func (s *Server) ServeWith(l net.Listener, t Transport) error {
 	s.once.Do(s.prepare)
 	defer l.Close()
+	if t.SASL != nil && t.TLS != nil {
+		return errBothTransports
+	}
 	s.mu.Lock()
 	s.listeners = append(s.listeners, l)
 	s.mu.Unlock()
@@ -95,7 +104,7 @@ func (s *Server) Serve(l net.Listener) error {
 		switch {
 		case err == nil:
 			pause = 0
-			s.admit(conn)
+			s.admit(conn, t)
 		case s.stopped():
 		case errors.Is(err, net.ErrClosed):
 			return err
@@ -111,14 +120,14 @@ func (s *Server) Serve(l net.Listener) error {
 	return nil
 }
 
-func (s *Server) admit(conn net.Conn) {
+func (s *Server) admit(conn net.Conn, t Transport) {
 	c := &serverConn{server: s, conn: conn}
 	s.mu.Lock()
 	full := len(s.conns) >= s.MaxConns
 	admitted := !full && !s.stopped()
 	if admitted {
 		s.conns[c] = struct{}{}
-		s.running.Go(c.serve)
+		s.running.Go(func() { c.serve(t) })
 	}
 	s.mu.Unlock()
 	if full {

@@ -24,7 +24,8 @@ const maxHeader = 256
 // A serverConn is one client's connection.
 type serverConn struct {
 	server *Server
-	conn   net.Conn
+	conn   net.Conn // beneath any TLS, so that closing it never blocks
+	caller Identity
 	// busy is set from a complete request to the end of its reply. It is written before Server.stopping is read, and
 	// Shutdown does the reverse, so one of the two always closes the connection.
 	busy    atomic.Bool
@@ -58,7 +59,7 @@ func Scratch(ctx context.Context, n int) []byte {
 // readers keeps connections cheap: supervisors open one for every heartbeat.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readAhead) }}
 
-func (c *serverConn) serve() {
+func (c *serverConn) serve(t Transport) {
 	s := c.server
 	in := readers.Get().(*bufio.Reader)
 	in.Reset(c.conn)
@@ -74,6 +75,9 @@ func (c *serverConn) serve() {
 		_ = c.conn.Close()
 	}()
 
+	if !c.identify(ctx, t) {
+		return
+	}
 	for !s.stopped() {
 		_ = c.conn.SetReadDeadline(time.Now().Add(s.IdleTimeout))
 		if c.frames.await() != nil {
@@ -89,12 +93,8 @@ func (c *serverConn) serve() {
 // exchange reads one request and answers it. After an error the connection is of no more use.
 func (c *serverConn) exchange(ctx context.Context) error {
 	request, err := c.frames.read()
-	if _, oversized := errors.AsType[oversizedError](err); oversized {
-		h, _ := c.readHeader(ctx, c.frames.glimpse(maxHeader))
-		return c.refuse(ctx, h, err)
-	}
 	if err != nil {
-		return err
+		return c.unreadable(ctx, request, err)
 	}
 	h, err := c.readHeader(ctx, request)
 	if err != nil {
@@ -112,6 +112,19 @@ func (c *serverConn) exchange(ctx context.Context) error {
 	c.process(ctx, h, request, reply)
 	c.frames.release()
 	return c.frames.write(reply)
+}
+
+// unreadable deals with a request that could not be read beyond start.
+func (c *serverConn) unreadable(ctx context.Context, start []byte, err error) error {
+	_, oversized := errors.AsType[oversizedError](err)
+	if _, malformed := errors.AsType[malformedError](err); !oversized && !malformed {
+		return err
+	}
+	if !c.frames.unframed {
+		start = c.frames.glimpse(maxHeader)
+	}
+	h, _ := c.readHeader(ctx, start)
+	return c.refuse(ctx, h, err)
 }
 
 func (c *serverConn) readHeader(ctx context.Context, request []byte) (header, error) {
