@@ -19,9 +19,13 @@ const storeURLKey = "nimbo.store.url"
 // nimboKeys lists Nimbo's own settings. To add one, give it a row here, a field in
 // Settings and a row in docs/configuration.md.
 var nimboKeys = map[string]nimboKey{
-	storeURLKey:         textKey("", checkStoreURL, func(s *Settings, v string) { s.Store.URL = v }),
-	"nimbo.s3.endpoint": textKey("", checkEndpoint, func(s *Settings, v string) { s.Store.Endpoint = v }),
-	"nimbo.s3.region":   textKey("", checkRegion, func(s *Settings, v string) { s.Store.Region = v }),
+	storeURLKey:           textKey("", checkStoreURL, func(s *Settings, v string) { s.Store.URL = v }),
+	"nimbo.s3.endpoint":   textKey("", checkEndpoint, func(s *Settings, v string) { s.Store.Endpoint = v }),
+	"nimbo.s3.region":     textKey("", checkRegion, func(s *Settings, v string) { s.Store.Region = v }),
+	"nimbo.s3.ca.file":    textKey("", anyText, func(s *Settings, v string) { s.Store.CAFile = v }),
+	"nimbo.s3.encryption": textKey("", checkEncryption, func(s *Settings, v string) { s.Store.Encryption = v }),
+	"nimbo.s3.kms.key.id": textKey("", checkKeyID, func(s *Settings, v string) { s.Store.KMSKeyID = v }),
+	"nimbo.access.log":    textKey("", anyText, func(s *Settings, v string) { s.AccessLog = v }),
 	"nimbo.store.retention.secs": countKey(86400, func(s *Settings, n int) {
 		s.Store.Retention = time.Duration(n) * time.Second
 	}),
@@ -79,7 +83,7 @@ func (l *loader) readNimboKeys(s *Settings) {
 	for _, key := range slices.Sorted(maps.Keys(l.user.values)) {
 		switch {
 		case !isOurs(key) || nimboKeys[key] != nil:
-		case credentialKey.MatchString(key):
+		case credentialKey.MatchString(key) && !isSlip(key):
 			l.failf(key, "%v", errCredentials)
 		case key == "nimbo":
 			l.failf(key, "is not a setting; write each key in full, as in %s", storeURLKey)
@@ -96,6 +100,10 @@ func isOurs(key string) bool {
 	if prefix, _, _ := strings.Cut(key, "."); strings.EqualFold(prefix, "nimbo") {
 		return true
 	}
+	return isSlip(key)
+}
+
+func isSlip(key string) bool {
 	_, distance := nearestKey(key)
 	return distance <= 2
 }
@@ -169,6 +177,24 @@ func checkRegion(text string) error {
 	}
 	return nil
 }
+
+func checkEncryption(text string) error {
+	if text != "sse-s3" && text != "sse-kms" {
+		return errors.New("must be sse-s3 or sse-kms")
+	}
+	return nil
+}
+
+var keyID = whole(`[!-~]+`)
+
+func checkKeyID(text string) error {
+	if !keyID.MatchString(text) {
+		return errors.New("must be a key's id, alias or ARN, without spaces")
+	}
+	return nil
+}
+
+func anyText(string) error { return nil }
 
 func checkHost(text string) error {
 	if _, err := netip.ParseAddr(strings.Trim(text, "[]")); err != nil && !hostName.MatchString(text) {

@@ -16,10 +16,12 @@ import (
 func ParseOverrides(pairs []string) (Map, error) {
 	m := Map{}
 	var errs []error
-	for _, pair := range pairs {
+	for i, pair := range pairs {
 		key, text, ok := strings.Cut(pair, "=")
 		switch {
-		case !ok || key == "":
+		case !ok && i > 0 && secretMention.MatchString(pairs[i-1]), !ok && i > 0 && secretName.MatchString(pairs[i-1]):
+			errs = append(errs, fmt.Errorf("-c: expected key=value after %q", keyLike.FindString(pairs[i-1])))
+		case !ok || key == "" || hidesValue(key):
 			errs = append(errs, fmt.Errorf("-c: expected key=value, found %q", keyLike.FindString(pair)))
 		case !utf8.ValidString(pair):
 			errs = append(errs, fmt.Errorf("-c: %q: the text is not UTF-8", key))
@@ -31,7 +33,7 @@ func ParseOverrides(pairs []string) (Map, error) {
 }
 
 // keyLike is the part of a malformed pair that can be shown: the rest may be a secret.
-var keyLike = regexp.MustCompile(`^[^:=\s]*[:=]?`)
+var keyLike = regexp.MustCompile(`^[^:=\s\p{Zs}]*[:=]?`)
 
 func overrideValue(text string) any {
 	trimmed := strings.TrimSpace(text)

@@ -17,9 +17,12 @@ import (
 
 // Settings is a checked configuration. Anything without a field is read from Storm.
 type Settings struct {
-	// Storm holds all of Storm's keys, defaults included, and no nimbo.* key. It is
-	// the base of stored topology confs and the reply to getNimbusConf.
+	// Storm is the base of stored topology confs: Private.ForTopologies, without
+	// the daemon's secrets.
 	Storm Map
+	// Private holds all of Storm's keys, defaults and secrets included, and no
+	// nimbo.* key. It must never be stored, sent or logged.
+	Private Map
 	// Warnings are to be logged at start-up.
 	Warnings []string
 	// Ignored lists the keys that the user set and that only tune a Java Nimbus.
@@ -37,6 +40,7 @@ type Settings struct {
 	MaxFrame      int
 	SocketTimeout time.Duration // 0 is no timeout
 	HTTPAddress   string        // host:port; "" is off
+	AccessLog     string        // a file; "-" is standard error, and "" is off
 
 	ZooKeeper struct {
 		Servers                           []string // host:port
@@ -45,6 +49,8 @@ type Settings struct {
 	}
 	Store struct {
 		URL, Endpoint, Region string
+		CAFile                string // more authorities to trust, in PEM
+		Encryption, KMSKeyID  string // "", "sse-s3" or "sse-kms"; the last one's key
 		Retention             time.Duration
 		Replication           int
 	}
@@ -62,13 +68,17 @@ type Settings struct {
 // Dir returns the absolute path of the conf directory, or "" if there is none.
 func (s *Settings) Dir() string { return s.dir }
 
+// ZooKeeperAuth reports whether the daemons authenticate to ZooKeeper.
+func (s *Settings) ZooKeeperAuth() bool { return s.Storm.String(zkSchemeKey) != "" }
+
 func (l *loader) settings() (*Settings, error) {
 	s := &Settings{dir: l.dir}
 	l.checkStormKeys()
-	s.Storm = l.values
+	s.Storm, s.Private = l.values.ForTopologies(), l.values
 	l.readNimboKeys(s)
 	l.readNetwork(s)
 	l.readZooKeeper(s)
+	l.checkZooKeeperAuth()
 	l.readStorage(s)
 	l.readTimers(s)
 	s.Ignored = l.checkSupport()
@@ -76,6 +86,7 @@ func (l *loader) settings() (*Settings, error) {
 		return nil, err
 	}
 	if l.daemon {
+		l.warnOfWithheld(s)
 		if err := l.settleHost(s); err != nil {
 			return nil, err
 		}
@@ -160,10 +171,36 @@ func (l *loader) readZooKeeper(s *Settings) {
 	zk.ConnectionTimeout = l.duration("storm.zookeeper.connection.timeout", 1, time.Millisecond)
 }
 
+func (l *loader) checkZooKeeperAuth() {
+	if !l.daemon || l.values.String(zkSchemeKey) != "digest" {
+		return
+	}
+	const payload = "storm.zookeeper.auth.payload"
+	if v := plain(l.user.values[payload]); aString.accepts(v) && !l.unreadable && l.values.String(payload) == "" {
+		l.failf(payload, `is not set; the digest scheme needs "user:password" there, best in %s`, authFile)
+	}
+	for _, key := range []string{"storm.zookeeper.superACL", "storm.zookeeper.drpcACL"} {
+		if acl := l.values.String(key); acl != "" && !aclIdentity.MatchString(acl) {
+			l.failf(key, `must look like "scheme:id", such as "digest:user:hash"`)
+		}
+	}
+}
+
+var aclIdentity = whole(`[^:]+:.+`)
+
 func (l *loader) readStorage(s *Settings) {
 	local := cmp.Or(l.values.String("storm.local.dir"), defaults().String("storm.local.dir"))
 	s.LocalDir = l.underHome(local)
 	s.BlobsDir = filepath.Join(l.underHome(cmp.Or(l.values.String("blobstore.dir"), local)), "blobs", "nimbo")
+	if s.Store.KMSKeyID != "" && s.Store.Encryption != "sse-kms" {
+		l.failf("nimbo.s3.kms.key.id", "needs nimbo.s3.encryption to be sse-kms")
+	}
+	if s.Store.Encryption != "" && strings.HasPrefix(s.Store.URL, "file:") {
+		l.failf("nimbo.s3.encryption", "needs an s3:// store; Nimbo does not encrypt a directory")
+	}
+	if s.Store.CAFile != "" && strings.HasPrefix(s.Store.Endpoint, "http:") {
+		l.failf("nimbo.s3.ca.file", "needs nimbo.s3.endpoint to start with https://")
+	}
 	s.Store.Replication = l.integer("storm.blobstore.replication.factor", 1, math.MaxInt32)
 }
 

@@ -23,16 +23,16 @@ type limit struct {
 }
 
 const (
-	noSASL     = "Nimbo has no SASL, Kerberos or TLS transport; use " + stormPackage + simple + " on a trusted network, or keep Storm's Nimbus"
-	noTLS      = "Nimbo does not speak TLS; remove the setting on a trusted network, or keep Storm's Nimbus"
-	noAuth     = "Nimbo does not identify callers, so it would let everyone in; remove the setting if that is acceptable, or keep Storm's Nimbus"
-	noZKAuth   = "Nimbo cannot authenticate to ZooKeeper; use a ZooKeeper root that needs no authentication, or keep Storm's Nimbus"
+	noKerberos = "Nimbo has no Kerberos; use the digest or TLS transport, or keep Storm's Nimbus"
+	noZKSASL   = "Nimbo authenticates to ZooKeeper only by digest; set " + zkSchemeKey + " to digest, with a payload, or keep Storm's Nimbus"
 	noPlugins  = "Nimbo cannot load Java plug-ins; remove the setting, or keep Storm's Nimbus"
 	noReporter = "Nimbo cannot load Java plug-ins, so nothing is reported there"
 	viaNimbus  = "Nimbo keeps blobs at nimbo.store.url and serves them itself; remove the setting on every node"
 
 	stormPackage = "org.apache.storm."
-	simple       = "security.auth.SimpleTransportPlugin"
+	tlsTransport = "security.auth.tls.TlsTransportPlugin"
+	authorizers  = "security.auth.authorizer."
+	zkSchemeKey  = "storm.zookeeper.auth.scheme"
 	strategies   = "scheduler.resource.strategies."
 	jmxReporter  = "daemon.metrics.reporters.JmxPreparableReporter"
 	reportersKey = "storm.daemon.metrics.reporter.plugins"
@@ -44,26 +44,26 @@ const (
 var limits = []limit{
 	{"storm.cluster.mode", isDistributed, stopsNimbus, `set it to "distributed", or run "nimbo dev" for a single node`},
 
-	{"nimbus.thrift.transport", only(simple), stopsAll, noSASL},
-	{"supervisor.thrift.transport", only(simple), stopsNimbus, noSASL},
-	{"storm.thrift.transport", simpleUnless("nimbus.thrift.transport"), stopsAll, noSASL},
-	{"storm.thrift.transport", simpleUnless("supervisor.thrift.transport"), stopsNimbus, noSASL},
-	{"nimbus.thrift.tls.port", isZero, stopsNimbus, noTLS},
-	{"nimbus.thrift.tls.server.only", isOff, stopsNimbus, noTLS},
-	{"nimbus.thrift.client.use.tls", isOff, stopsAll, noTLS},
-	{"topology.worker.nimbus.thrift.client.use.tls", isOff, stopsNimbus, noTLS},
-	{"supervisor.thrift.client.use.tls", isOff, stopsNimbus, noTLS},
-	{"storm.zookeeper.ssl.enable", isOff, stopsNimbus, noTLS},
+	{"nimbus.thrift.transport", notKerberos, stopsAll, noKerberos},
+	{"nimbus.thrift.transport", isTransport, stopsAll, noPlugins},
+	{"supervisor.thrift.transport", notKerberos, stopsNimbus, noKerberos},
+	{"supervisor.thrift.transport", isTransport, stopsNimbus, noPlugins},
+	{"storm.thrift.transport", unless("nimbus.thrift.transport", notKerberos), stopsAll, noKerberos},
+	{"storm.thrift.transport", unless("nimbus.thrift.transport", isTransport), stopsAll, noPlugins},
+	{"storm.thrift.transport", unless("supervisor.thrift.transport", notKerberos), stopsNimbus, noKerberos},
+	{"storm.thrift.transport", unless("supervisor.thrift.transport", isTransport), stopsNimbus, noPlugins},
+	{"nimbus.thrift.tls.transport", only(tlsTransport), stopsAll, noPlugins},
 
-	{"nimbus.authorizer", only("security.auth.authorizer.NoopAuthorizer"), stopsNimbus, noAuth},
-	{"nimbus.impersonation.authorizer", only("security.auth.authorizer.NoopAuthorizer"), stopsNimbus, noAuth},
-	{"storm.blobstore.acl.validation.enabled", isOff, stopsNimbus, noAuth},
+	{"nimbus.authorizer", only(authorizers+"SimpleACLAuthorizer", authorizers+"SimpleWhitelistAuthorizer",
+		authorizers+"NoopAuthorizer", authorizers+"DenyAuthorizer"), stopsNimbus, noPlugins},
+	{"nimbus.impersonation.authorizer", only(authorizers+"ImpersonationAuthorizer",
+		authorizers+"NoopAuthorizer", authorizers+"DenyAuthorizer"), stopsNimbus, noPlugins},
 	{"storm.principal.tolocal", only("security.auth.DefaultPrincipalToLocal", "security.auth.KerberosPrincipalToLocal",
 		"security.auth.X509CertPrincipalToLocal"), stopsNimbus, noPlugins},
 	{"storm.group.mapping.service", only("security.auth.ShellBasedGroupsMapping", "security.auth.FixedGroupsMapping"), stopsNimbus, noPlugins},
-	{"storm.zookeeper.auth.scheme", only(), stopsNimbus, noZKAuth},
-	{jaasKey, only(), stopsNimbus, noZKAuth},
-	{"nimbus.childopts", lacksJAAS, stopsNimbus, "it sets " + jaasKey + ", and " + noZKAuth},
+	{zkSchemeKey, isDigest, stopsNimbus, noZKSASL},
+	{"nimbus.childopts", unless(zkSchemeKey, lacksJAAS), stopsNimbus,
+		"it sets " + jaasKey + ", with which Storm logs in to ZooKeeper by SASL. " + noZKSASL},
 	{"nimbus.autocredential.plugins.classes", only(), stopsNimbus, noPlugins},
 	{"nimbus.credential.renewers.classes", only(), stopsNimbus, noPlugins},
 	{"storm.oci.allowed.images", only(), stopsNimbus, "Nimbo does not check topologies' OCI images; remove the setting, or keep Storm's Nimbus"},
@@ -106,6 +106,7 @@ var ignored = []string{
 	"nimbus.childopts",
 	"nimbus.queue.size",
 	"nimbus.thrift.threads",
+	"nimbus.thrift.tls.threads",
 	"storm.blobstore.inputstream.buffer.size.bytes",
 	"storm.daemon.metrics.reporter.",
 	"storm.metricstore.rocksdb.",
@@ -120,8 +121,8 @@ func (l *loader) checkSupport() (ignoredKeys []string) {
 		}
 		reported[row.key] = true
 		value := show(l.values[row.key]) + ", which is "
-		if row.key == "nimbus.childopts" || holdsMaps(l.values[row.key]) {
-			value = "" // JVM options and plug-in arguments often hold passwords.
+		if !showable(row.key, l.values[row.key]) {
+			value = ""
 		}
 		if row.effect == warns {
 			l.warnf("%s is %sskipped: %s", l.where(row.key), value, row.advice)
@@ -177,19 +178,20 @@ func within(pkg string) func(Map, string) bool {
 	}
 }
 
-// simpleUnless honours the simple transport, and any that override makes moot.
-func simpleUnless(override string) func(Map, string) bool {
-	return func(m Map, key string) bool { return m.String(override) != "" || only(simple)(m, key) }
+// unless also honours any value that the key override makes moot.
+func unless(override string, honoured func(Map, string) bool) func(Map, string) bool {
+	return func(m Map, key string) bool { return m.String(override) != "" || honoured(m, key) }
 }
+
+var (
+	notKerberos = except("security.auth.kerberos.KerberosSaslTransportPlugin")
+	isTransport = only("security.auth.SimpleTransportPlugin", "security.auth.plain.PlainSaslTransportPlugin",
+		"security.auth.digest.DigestSaslTransportPlugin", tlsTransport)
+)
 
 func isDistributed(m Map, key string) bool { return m.String(key) == "distributed" }
 
-func isOff(m Map, key string) bool { return !m.Bool(key) }
-
-func isZero(m Map, key string) bool {
-	n, _ := m.Int(key)
-	return n == 0
-}
+func isDigest(m Map, key string) bool { return m.String(key) == "" || m.String(key) == "digest" }
 
 func lacksJAAS(m Map, key string) bool {
 	return !strings.Contains(strings.Join(m.Strings(key), " "), "-D"+jaasKey)

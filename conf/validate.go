@@ -40,7 +40,7 @@ func (k kind) accepts(v any) bool {
 
 // complaint continues a sentence that starts with key.
 func (k kind) complaint(key string, v any) string {
-	if isSecret(key) {
+	if !showable(key, plain(v)) {
 		return "must be " + k.name
 	}
 	text := "must be " + k.name + ", not " + show(v)
@@ -50,11 +50,6 @@ func (k kind) complaint(key string, v any) string {
 		}
 	}
 	return text
-}
-
-// isSecret reports whether a key's value must stay out of messages.
-func isSecret(key string) bool {
-	return strings.HasSuffix(key, ".password") || strings.HasSuffix(key, ".payload")
 }
 
 var (

@@ -53,6 +53,10 @@ func parseYAML(name string, data []byte) (layer, error) {
 		if strings.ContainsFunc(e.name, isDisguised) {
 			err = nodeError{e.line, fmt.Errorf("the key %+q has an invisible character or a typographic quote; retype it", e.name)}
 		}
+		if hidesValue(e.name) {
+			e.name = keyLike.FindString(e.name)
+			err = nodeError{e.line, errors.New(`the key runs into its value; write "key: value", with a space after the colon`)}
+		}
 		if err == nil {
 			l.values[e.name], l.origins[e.name] = v, fmt.Sprintf("%s:%d", name, e.line)
 		} else if errs = append(errs, r.locate(err, e.name)); r.budget < 0 {
@@ -60,6 +64,12 @@ func parseYAML(name string, data []byte) (layer, error) {
 		}
 	}
 	return l, errors.Join(errs...)
+}
+
+// hidesValue finds a key that has swallowed a secret, which messages about the key would then show.
+func hidesValue(key string) bool {
+	name := strings.TrimRight(keyLike.FindString(key), ":=")
+	return name != key && secretName.MatchString(name)
 }
 
 // isDisguised finds what pasting from a web page leaves in a key, which would
@@ -135,6 +145,9 @@ func (r *yamlReader) syntaxError(text string, err error) error {
 		}
 	})
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
+	if strings.HasPrefix(cause, "unknown anchor") { // The library quotes the name, which may be a password.
+		cause = `unknown anchor; quote a value that starts with "*"`
+	}
 	return fmt.Errorf("%s:%d: invalid YAML: %s%s", r.name, line+1, cause, syntaxHint(lines[line], cause))
 }
 
@@ -231,7 +244,7 @@ func (r *yamlReader) value(n *yaml.Node, depth int) (any, error) {
 	case n.Kind == yaml.MappingNode && tag == "!!map":
 		return r.mapping(n, depth)
 	case n.Kind != yaml.ScalarNode:
-		return nil, nodeError{n.Line, fmt.Errorf("the tag %s is not supported", tag)}
+		return nil, nodeError{n.Line, unsupportedTag(tag)}
 	}
 	v, err := r.scalar(n)
 	if err != nil {
@@ -281,5 +294,18 @@ func (r *yamlReader) scalar(n *yaml.Node) (any, error) {
 	if err == nil && (tag == "!!int" && yamlInt.MatchString(text) || tag == "!!bool" && is[bool](v) || tag == "!!null" && v == nil) {
 		return v, nil
 	}
-	return nil, fmt.Errorf("the value cannot be read as %s", tag)
+	if standardTag.MatchString(tag) {
+		return nil, fmt.Errorf("the value cannot be read as %s", tag)
+	}
+	return nil, unsupportedTag(tag)
+}
+
+var standardTag = whole(`!!(binary|bool|float|int|map|merge|null|omap|pairs|seq|set|str|timestamp)`)
+
+// unsupportedTag names only YAML's own tags: any other may be a password that starts with "!".
+func unsupportedTag(tag string) error {
+	if standardTag.MatchString(tag) {
+		return fmt.Errorf("the tag %s is not supported", tag)
+	}
+	return errors.New(`the tag is not supported; quote a value that starts with "!"`)
 }
