@@ -45,7 +45,7 @@ func Caller(ctx context.Context) Identity {
 	return Identity{}
 }
 
-var errBothTransports = errors.New("Storm has no transport with both SASL and TLS") //nolint:staticcheck // A name.
+var errBothTransports = errors.New("a transport has either SASL or TLS, not both")
 
 // A plainClientError reports a client that sent a frame in place of a handshake, and names what the port speaks.
 type plainClientError string
@@ -173,7 +173,7 @@ func (c *Conn) handshake(ctx context.Context, host string) (err error) {
 }
 
 func (c *Conn) startTLS(host string) error {
-	config := c.opts.TLS.Clone()
+	config := c.opts.TLS().Clone()
 	if config.ServerName == "" {
 		config.ServerName = host
 	}

@@ -7,11 +7,15 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"time"
+
+	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/sasl"
 )
 
 const (
@@ -22,7 +26,7 @@ const (
 	maxIdleConns    = 8
 )
 
-// Config says where a cluster is. The zero value means a Nimbus on this machine.
+// Config says where a cluster is and how to log in. The zero value means an open Nimbus on this machine.
 type Config struct {
 	// Seeds are the Nimbuses to ask for the leader, each "host" or "host:port". The default is localhost.
 	Seeds []string
@@ -30,12 +34,41 @@ type Config struct {
 	Port int
 	// Timeout bounds each exchange with a Nimbus, not a whole transfer. The default is 10 minutes, as in Storm.
 	Timeout time.Duration
+
+	// TLS selects Storm's TLS transport, so Port and the seeds' ports must be TLS ports. It excludes User.
+	TLS *tls.Config
+	// User and Password select a SASL login, which identifies the caller but encrypts nothing.
+	User, Password string
+	// Mechanism is "DIGEST-MD5", the default, or "PLAIN", which sends the password as it is.
+	Mechanism string
+}
+
+// options never leaves out security that the Config asks for.
+func (config Config) options() (rpc.Options, error) {
+	opts := rpc.Options{MaxFrame: maxReply, Timeout: cmp.Or(config.Timeout, defaultTimeout), AliasChunks: true}
+	if config.TLS != nil {
+		opts.TLS = config.TLS.Clone
+	}
+	switch mechanism := cmp.Or(config.Mechanism, sasl.Digest); {
+	case config.Timeout < 0:
+		return opts, fmt.Errorf("the timeout %v is negative", config.Timeout)
+	case config.User == "" && config.Password == "" && config.Mechanism == "":
+	case mechanism != sasl.Digest && mechanism != sasl.Plain:
+		return opts, fmt.Errorf("the mechanism %q is neither %s nor %s", mechanism, sasl.Digest, sasl.Plain)
+	case config.User == "":
+		return opts, errors.New("a SASL login needs a user")
+	case config.TLS != nil:
+		return opts, errors.New("a SASL login cannot go with TLS, where a certificate identifies the caller")
+	default:
+		opts.SASL = &sasl.Client{Mechanism: mechanism, User: config.User, Password: config.Password}
+	}
+	return opts, nil
 }
 
 // A Client talks to one cluster. It is safe for concurrent use, and opens a connection for each call in progress.
 type Client struct {
 	seeds    []string
-	timeout  time.Duration
+	options  rpc.Options
 	patience time.Duration
 
 	mu     sync.Mutex
@@ -50,10 +83,11 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if config.Timeout < 0 {
-		return nil, fmt.Errorf("the timeout %v is negative", config.Timeout)
+	options, err := config.options()
+	if err != nil {
+		return nil, err
 	}
-	c := &Client{seeds: seeds, timeout: cmp.Or(config.Timeout, defaultTimeout), patience: defaultPatience}
+	c := &Client{seeds: seeds, options: options, patience: defaultPatience}
 	err = c.retry(ctx, nil, func() error {
 		leader, err := c.findLeader(ctx)
 		if err == nil {

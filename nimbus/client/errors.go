@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -26,7 +27,10 @@ var (
 	ErrUnconfirmed = errors.New("the change may or may not have been made")
 )
 
-var errNoResult = errors.New("the server's reply holds no result")
+var (
+	errNoResult  = errors.New("the server's reply holds no result")
+	errNoTLSPort = errors.New("has no TLS port")
+)
 
 // final marks an error that ends an operation as it is, without another attempt.
 type final struct{ error }
@@ -53,10 +57,21 @@ func unknownMethod(err error) bool {
 	return ok && e.TypeId() == thrift.UNKNOWN_METHOD
 }
 
+// mismatched reports whether err shows that the client's settings do not fit the server, so that waiting is in vain.
+func mismatched(err error) bool {
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	e, refused := errors.AsType[thrift.TApplicationException](err)
+	return unresolved || untrusted || refused && e.TypeId() == thrift.PROTOCOL_ERROR || unknownMethod(err) || errors.Is(err, errNoTLSPort)
+}
+
 // translate turns an error of the wire into one of this package.
 func translate(err error) error {
 	if leaderLost(err) {
 		return fmt.Errorf("%w: %s", ErrUnavailable, describe(err))
+	}
+	if errors.Is(err, rpc.ErrLogin) {
+		return fmt.Errorf("%w: %w", ErrDenied, err)
 	}
 	switch e := err.(type) { //nolint:errorlint // The generated client returns exceptions bare.
 	case *wire.KeyNotFoundException:

@@ -27,14 +27,15 @@ type conn struct {
 	*wire.NimbusClient
 	rpc     *rpc.Conn
 	address string
+	tls     bool
 }
 
 func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
-	transport, err := rpc.Dial(ctx, address, rpc.Options{MaxFrame: maxReply, Timeout: c.timeout, AliasChunks: true})
+	transport, err := rpc.Dial(ctx, address, c.options)
 	if err != nil {
 		return nil, err
 	}
-	return &conn{wire.NewNimbusClient(transport), transport, address}, nil
+	return &conn{wire.NewNimbusClient(transport), transport, address, c.options.TLS != nil}, nil
 }
 
 func (n *conn) close() { _ = n.rpc.Close() }
@@ -64,7 +65,13 @@ func (n *conn) leader(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return net.JoinHostPort(strings.Trim(leader.Host, "[]"), strconv.Itoa(int(leader.Port))), nil
+	port := leader.Port
+	if n.tls {
+		if port = leader.GetTlsPort(); port <= 0 {
+			return "", fmt.Errorf("its leader %s %w", leader.Host, errNoTLSPort)
+		}
+	}
+	return net.JoinHostPort(strings.Trim(leader.Host, "[]"), strconv.Itoa(int(port))), nil
 }
 
 // needStorm2 fails if the leader is a Storm 1.x, which would accept a request and skip the fields that it does not know.
@@ -102,7 +109,7 @@ func (e *searchError) Error() string { return strings.Join(e.causes, "; ") }
 
 // findLeader asks all seeds at once, so that a dead one costs no time, and connects to the first leader it hears of.
 func (c *Client) findLeader(ctx context.Context) (*conn, error) {
-	quick, cancel := context.WithTimeout(ctx, min(c.timeout, quickTimeout))
+	quick, cancel := context.WithTimeout(ctx, min(c.options.Timeout, quickTimeout))
 	defer cancel()
 	type answer struct {
 		seed     int
@@ -153,11 +160,12 @@ func (c *Client) askSeed(ctx context.Context, seed string) (leader *conn, electi
 	}
 	nimbus.close()
 	if err != nil {
-		return nil, nimbus.rpc.Err() == nil && !unknownMethod(err), err
+		return nil, nimbus.rpc.Err() == nil && !mismatched(err), err
 	}
-	if leader, err = c.connect(ctx, address); err != nil {
-		_, unresolved := errors.AsType[*net.DNSError](err)
-		return nil, !unresolved, fmt.Errorf("its leader %s: %s", address, describe(err))
+	if leader, err = c.connect(ctx, address); errors.Is(err, rpc.ErrLogin) {
+		return nil, false, err
+	} else if err != nil {
+		return nil, !mismatched(err), fmt.Errorf("its leader %s: %s", address, describe(err))
 	}
 	return leader, false, nil
 }
