@@ -41,7 +41,10 @@ func (g *globals) storeCommand(cmd *cobra.Command, run func(ctx context.Context,
 			}
 			s.settings, s.zk, err = openDev(*devDir)
 		} else if s.settings, err = conf.LoadNimbus(g.source()); err == nil {
-			config := coord.ConfigOf(s.settings, slog.New(slog.DiscardHandler))
+			var config coord.Config
+			if config, err = coord.ConfigOf(s.settings, slog.New(slog.DiscardHandler)); err != nil {
+				return err
+			}
 			config.Patience = min(config.Patience, maintenancePatience)
 			s.zk = coord.Connect(config)
 		}

@@ -18,6 +18,10 @@ var (
 	ErrBadPath  = errors.New("ZooKeeper cannot store this path")
 	ErrTooLarge = errors.New("the request is over ZooKeeper's limit of 1 MB")
 
+	// ErrDenied means that a node's ACL does not admit this client.
+	ErrDenied = errors.New("ZooKeeper refused access; every Nimbus and supervisor needs the same " +
+		"storm.zookeeper.auth.scheme and storm.zookeeper.auth.payload")
+
 	// ErrUnavailable means that ZooKeeper did not answer.
 	ErrUnavailable = errors.New("ZooKeeper is unavailable")
 	// ErrUncertain is an ErrUnavailable after a write was sent. The write may have happened, or may still happen.
@@ -50,6 +54,10 @@ type Client interface {
 	Watch(ctx context.Context, path string) (<-chan struct{}, error)
 	// WatchChildren is Watch for the list of an existing node's children.
 	WatchChildren(ctx context.Context, path string) (<-chan struct{}, error)
+	// ACL returns who may use a node.
+	ACL(ctx context.Context, path string) (ACL, error)
+	// SetACL replaces a node's ACL. Its children keep theirs.
+	SetACL(ctx context.Context, path string, acl ACL) error
 	// Session returns the id of the current session, which is never zero.
 	Session(ctx context.Context) (int64, error)
 	// Location says where the tree is kept.
@@ -94,6 +102,7 @@ type Op struct {
 	data                  []byte
 	version               int32
 	ephemeral, sequential bool
+	grants                []grant
 }
 
 // Create makes a node under an existing parent.
@@ -123,7 +132,13 @@ func (o Op) Sequential() Op {
 }
 
 // Size is an upper bound on the bytes that the operation takes in a request.
-func (o Op) Size() int { return len(o.path) + len(o.data) + 320 }
+func (o Op) Size() int {
+	size := len(o.path) + len(o.data) + 320
+	for _, g := range o.grants {
+		size += len(g.identity) + 12
+	}
+	return size
+}
 
 // Caused reports whether err blames an operation on o's path.
 func (o Op) Caused(err error) bool {

@@ -35,7 +35,7 @@ type session struct {
 func (z *zooKeeper) runSession(ctx context.Context) {
 	s := &session{owner: z, changed: make(chan struct{}, 1)}
 	conn, _, err := zk.Connect(z.Servers, z.SessionTimeout,
-		zk.WithDialer(s.dial), zk.WithHostProvider(&hosts{}), zk.WithEventCallback(s.onEvent), zk.WithLogger(silent{}))
+		zk.WithDialer(s.dial), zk.WithHostProvider(&hosts{up: &s.up}), zk.WithEventCallback(s.onEvent), zk.WithLogger(silent{}))
 	if err != nil {
 		z.failed(err)
 		<-ctx.Done()
@@ -86,7 +86,7 @@ func (s *session) close() {
 	}
 }
 
-// onEvent runs inside the library, so it must not block or call ZooKeeper.
+// onEvent runs inside the library, so it must not wait for it.
 func (s *session) onEvent(e zk.Event) {
 	data, children := watchKey{path: e.Path}, watchKey{path: e.Path, children: true}
 	switch {
@@ -98,9 +98,11 @@ func (s *session) onEvent(e zk.Event) {
 		s.watches.fire(data, children)
 	case e.Type != zk.EventSession:
 	case e.State == zk.StateHasSession:
-		s.socket.Load().done.Store(true)
-		s.up.Store(true)
-		s.notify()
+		// The library sends nothing until this returns, so no request can overtake the credentials.
+		if s.socket.Load().finish(s.owner.Digest) {
+			s.up.Store(true)
+			s.notify()
+		}
 	case e.State == zk.StateExpired:
 		s.over.Store(true)
 		s.owner.failed(errors.New("the session expired"))
@@ -110,7 +112,9 @@ func (s *session) onEvent(e zk.Event) {
 		s.watches.interrupt()
 		s.notify()
 	case e.State == zk.StateDisconnected && !s.over.Load():
-		s.owner.failed(errors.New("the server did not open a session"))
+		if socket := s.socket.Load(); socket != nil {
+			s.owner.failed(socket.failure())
+		}
 	}
 }
 
@@ -133,15 +137,14 @@ func (s *session) dial(network, address string, _ time.Duration) (net.Conn, erro
 	if s.over.Load() {
 		return nil, zk.ErrSessionExpired
 	}
-	conn, err := net.DialTimeout(network, address, handshakeTimeout)
+	socket, err := dialServer(network, address, s.owner.TLS)
 	if err != nil {
 		s.owner.failed(err)
 		return nil, err
 	}
-	socket := &handshake{Conn: conn, deadline: time.Now().Add(handshakeTimeout)}
 	s.socket.Store(socket)
 	if s.over.Load() { // close may have missed it
-		return nil, errors.Join(zk.ErrSessionExpired, conn.Close())
+		return nil, errors.Join(zk.ErrSessionExpired, socket.Close())
 	}
 	return socket, nil
 }
@@ -180,23 +183,10 @@ func (z *zooKeeper) failed(err error) {
 	z.lastErr = err
 }
 
-// handshake is a connection whose reads have a fixed deadline until the session is open.
-type handshake struct {
-	net.Conn
-	deadline time.Time
-	done     atomic.Bool
-}
-
-func (h *handshake) SetReadDeadline(t time.Time) error {
-	if !h.done.Load() {
-		t = h.deadline
-	}
-	return h.Conn.SetReadDeadline(t)
-}
-
 // hosts hands out the servers in turn, unresolved, so that each attempt asks DNS again.
 type hosts struct {
 	servers []string
+	up      *atomic.Bool
 	next    int
 	tried   int // since the last connection or pause
 }
@@ -206,8 +196,14 @@ func (h *hosts) Init(servers []string) error {
 	return nil
 }
 
-func (h *hosts) Len() int   { return len(h.servers) }
-func (h *hosts) Connected() { h.tried = 0 }
+func (h *hosts) Len() int { return len(h.servers) }
+
+// Connected does not count a server that refused the credentials, or it would be asked again without a pause.
+func (h *hosts) Connected() {
+	if h.up.Load() {
+		h.tried = 0
+	}
+}
 
 func (h *hosts) Next() (server string, pause bool) {
 	if pause = h.tried == len(h.servers); pause {

@@ -5,33 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
-
-	"github.com/nimbo-project/nimbo/conf"
 )
-
-// Config says how to reach an ensemble.
-type Config struct {
-	Location
-	SessionTimeout time.Duration
-	// Patience is how long after losing the connection calls wait for another. After that they fail at once.
-	Patience time.Duration
-	Log      *slog.Logger
-}
-
-// ConfigOf returns the Config that Storm's settings ask for.
-func ConfigOf(settings *conf.Settings, log *slog.Logger) Config {
-	z := settings.ZooKeeper
-	return Config{
-		Location:       Location{Servers: z.Servers, Root: z.Root},
-		SessionTimeout: z.SessionTimeout, Patience: z.ConnectionTimeout, Log: log,
-	}
-}
 
 type zooKeeper struct {
 	Config
@@ -276,7 +255,7 @@ func (z *zooKeeper) request(op Op) any {
 	case opCheck:
 		return &zk.CheckVersionRequest{Path: path, Version: op.version}
 	}
-	create := &zk.CreateRequest{Path: path, Data: op.data, Acl: zk.WorldACL(zk.PermAll)}
+	create := &zk.CreateRequest{Path: path, Data: op.data, Acl: z.aclFor(op)}
 	if op.ephemeral {
 		create.Flags |= zk.FlagEphemeral
 	}
@@ -291,7 +270,11 @@ func (z *zooKeeper) makeRoot(ctx context.Context) error {
 		path := ""
 		for name := range strings.FieldsFuncSeq(z.Root, func(r rune) bool { return r == '/' }) {
 			path += "/" + name
-			if _, err := s.conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll)); err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			// Creating a node that exists is refused if its parent is closed to us.
+			if exists, _, err := s.conn.Exists(path); exists && err == nil || errors.Is(err, zk.ErrNoAuth) {
+				continue
+			}
+			if _, err := s.conn.Create(path, nil, 0, z.aclFor(Op{})); err != nil && !errors.Is(err, zk.ErrNodeExists) {
 				return "", err
 			}
 		}
@@ -314,8 +297,10 @@ func translate(err error) error {
 		return ErrNotEmpty
 	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
 		return errEphemeralParent
-	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL):
-		return fmt.Errorf("ZooKeeper refused: %w", err)
+	case errors.Is(err, zk.ErrNoAuth):
+		return ErrDenied
+	case errors.Is(err, zk.ErrInvalidACL):
+		return errBadACL
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
