@@ -21,7 +21,7 @@ func (s *Store) Link(ctx context.Context, key, source string, meta Meta, conditi
 
 // SetMeta changes a blob's ACL or replication factor. Edit may be called more than once.
 func (s *Store) SetMeta(ctx context.Context, key string, edit func(Meta) (Meta, error)) (*Record, error) {
-	return s.amend(ctx, key, nil, func(r Record) (_ Record, err error) {
+	return s.amend(ctx, key, Write|Admin, nil, func(r Record) (_ Record, err error) {
 		r.Meta, err = edit(r.Meta)
 		return r, err
 	})
@@ -29,12 +29,12 @@ func (s *Store) SetMeta(ctx context.Context, key string, edit func(Meta) (Meta, 
 
 // Delete removes a blob. Its content stays restorable for the retention time.
 func (s *Store) Delete(ctx context.Context, key string, conditions ...coord.Op) error {
-	_, err := s.amend(ctx, key, conditions, func(Record) (Record, error) { return Record{Deleted: true}, nil })
+	_, err := s.amend(ctx, key, Write, conditions, func(Record) (Record, error) { return Record{Deleted: true}, nil })
 	return err
 }
 
 // amend commits a change to an existing key that brings no content.
-func (s *Store) amend(ctx context.Context, key string, conditions []coord.Op, next func(Record) (Record, error)) (*Record, error) {
+func (s *Store) amend(ctx context.Context, key string, anyOf Rights, conditions []coord.Op, next func(Record) (Record, error)) (*Record, error) {
 	// Without this, an outage of the bucket would show only after the change had taken effect.
 	if _, err := s.readFormat(ctx); err != nil {
 		return nil, err
@@ -42,6 +42,9 @@ func (s *Store) amend(ctx context.Context, key string, conditions []coord.Op, ne
 	return s.commit(ctx, &change{key: key, conditions: conditions, next: func(v view) (Record, error) {
 		if v.current == nil {
 			return Record{}, notFound(key)
+		}
+		if err := v.current.ACL.Permit(ctx, key, anyOf); err != nil {
+			return Record{}, err
 		}
 		return next(*v.current)
 	}})

@@ -12,6 +12,8 @@ var (
 	ErrNotFound = errors.New("no such blob")
 	// ErrExists means that the key has a blob already.
 	ErrExists = errors.New("the blob exists")
+	// ErrDenied means that the caller lacks a right.
+	ErrDenied = errors.New("access denied")
 	// ErrBadACL means that an ACL cannot be stored as it is.
 	ErrBadACL = errors.New("invalid ACL")
 	// ErrCorrupt means that stored data is missing or is not what was committed.

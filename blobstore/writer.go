@@ -132,7 +132,7 @@ func (w *Writer) Update(ctx context.Context, key string, conditions ...coord.Op)
 		if v.current == nil {
 			return Record{}, notFound(key)
 		}
-		return v.current.withContent(content), nil
+		return v.current.withContent(content), v.current.ACL.Permit(ctx, key, Write)
 	})
 }
 

@@ -18,53 +18,53 @@ const (
 	listCursor = "after:"
 )
 
-// onBlob checks the key, makes the call, and returns the exception that Storm declares for its error.
-func onBlob[T any](key string, call func() (T, error)) (result T, err error) {
-	if err := blobstore.CheckKey(key); err != nil {
-		return result, err
-	}
-	switch result, err = call(); {
-	case errors.Is(err, blobstore.ErrNotFound):
-		err = &wire.KeyNotFoundException{Msg: key}
-	case errors.Is(err, blobstore.ErrExists):
-		err = &wire.KeyAlreadyExistsException{Msg: key}
-	case errors.Is(err, blobstore.ErrBadACL):
-		err = &wire.AuthorizationException{Msg: err.Error()}
-	}
-	return result, err
-}
+var errInUse = errors.New("is in use")
 
-func (s *service) record(ctx context.Context, key string) (*blobstore.Record, error) {
-	return onBlob(key, func() (*blobstore.Record, error) { return s.Store.Get(ctx, key) })
+// serveBlob is serve for a call about a key.
+func serveBlob[T any](ctx context.Context, s *service, key string, handle func() (T, error)) (T, error) {
+	callOf(ctx).keyed = true
+	return serve(ctx, s, key, func() (result T, err error) {
+		if err := blobstore.CheckKey(key); err != nil {
+			return result, err
+		}
+		return handle()
+	})
 }
 
 func (s *service) GetBlobMeta(ctx context.Context, key string) (*wire.ReadableBlobMeta, error) {
-	record, err := s.record(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	return &wire.ReadableBlobMeta{Settable: metaToWire(record.Meta), Version: record.Version}, nil
+	return serveBlob(ctx, s, key, func() (*wire.ReadableBlobMeta, error) {
+		record, err := s.Store.GetFor(ctx, key, blobstore.All)
+		if err != nil {
+			return nil, err
+		}
+		return &wire.ReadableBlobMeta{Settable: metaToWire(record.Meta), Version: record.Version}, nil
+	})
 }
 
 func (s *service) IsRemoteBlobExists(ctx context.Context, key string) (bool, error) {
-	_, err := s.record(ctx, key)
-	if errors.As(err, new(*wire.KeyNotFoundException)) {
-		return false, nil
-	}
-	return err == nil, err
+	return serveBlob(ctx, s, key, func() (bool, error) {
+		_, err := s.Store.GetFor(ctx, key, blobstore.All)
+		if errors.Is(err, blobstore.ErrNotFound) {
+			return false, nil
+		}
+		return err == nil, err
+	})
 }
 
 func (s *service) SetBlobMeta(ctx context.Context, key string, settable *wire.SettableBlobMeta) error {
-	_, err := onBlob(key, func() (*blobstore.Record, error) {
-		return s.Store.SetMeta(ctx, key, func(blobstore.Meta) (blobstore.Meta, error) {
-			return metaFromWire(settable, blobstore.Admin)
+	_, err := serveBlob(ctx, s, key, func() (*blobstore.Record, error) {
+		return s.Store.SetMeta(ctx, key, func(old blobstore.Meta) (blobstore.Meta, error) {
+			if err := old.ACL.Permit(ctx, key, blobstore.Admin); err != nil {
+				return old, err
+			}
+			return metaFromWire(ctx, settable, blobstore.Admin)
 		})
 	})
 	return err
 }
 
 func (s *service) DeleteBlob(ctx context.Context, key string) error {
-	_, err := onBlob(key, func() (any, error) {
+	_, err := serveBlob(ctx, s, key, func() (any, error) {
 		if err := s.checkUnused(ctx, key); err != nil {
 			return nil, err
 		}
@@ -82,41 +82,45 @@ func (s *service) checkUnused(ctx context.Context, key string) error {
 	owner, _ := topology.IDOfKey(key)
 	for _, t := range topologies {
 		if t.ID == owner || t.Base.Name == owner || t.Needs(key) {
-			return &wire.IllegalStateException{Msg: fmt.Sprintf("blob %s is in use by topology %s", key, t.ID)}
+			return fmt.Errorf("blob %s %w by topology %s", key, errInUse, t.ID)
 		}
 	}
 	return nil
 }
 
 func (s *service) ListBlobs(ctx context.Context, session string) (*wire.ListBlobsResult_, error) {
-	after, ok := strings.CutPrefix(session, listCursor)
-	if !ok && session != "" {
-		return nil, fmt.Errorf("unknown listing session %.80q: begin with an empty one", session)
-	}
-	keys, err := s.Store.List(ctx, after, listPage)
-	if len(keys) > 0 {
-		after = keys[len(keys)-1]
-	}
-	return &wire.ListBlobsResult_{Keys: keys, Session: listCursor + after}, err
+	return serve(ctx, s, "", func() (*wire.ListBlobsResult_, error) {
+		after, ok := strings.CutPrefix(session, listCursor)
+		if !ok && session != "" {
+			return nil, fmt.Errorf("unknown listing session %.80q: begin with an empty one", session)
+		}
+		keys, err := s.Store.List(ctx, after, listPage)
+		if len(keys) > 0 {
+			after = keys[len(keys)-1]
+		}
+		return &wire.ListBlobsResult_{Keys: keys, Session: listCursor + after}, err
+	})
 }
 
 func (s *service) GetBlobReplication(ctx context.Context, key string) (int32, error) {
-	record, err := s.record(ctx, key)
-	if err != nil {
-		return 0, err
-	}
-	counts, _, err := s.Mirror.Replicas(ctx, record.Content)
-	if err != nil {
-		return 0, err
-	}
-	return int32(counts[0]), nil
+	return serveBlob(ctx, s, key, func() (int32, error) {
+		record, err := s.Store.GetFor(ctx, key, blobstore.Read)
+		if err != nil {
+			return 0, err
+		}
+		counts, _, err := s.Mirror.Replicas(ctx, record.Content)
+		if err != nil {
+			return 0, err
+		}
+		return int32(counts[0]), nil
+	})
 }
 
 func (s *service) UpdateBlobReplication(ctx context.Context, key string, factor int32) (int32, error) {
 	if factor <= 0 {
 		factor = int32(s.Settings.Store.Replication)
 	}
-	return onBlob(key, func() (int32, error) {
+	return serveBlob(ctx, s, key, func() (int32, error) {
 		_, err := s.Store.SetMeta(ctx, key, func(meta blobstore.Meta) (blobstore.Meta, error) {
 			meta.Replication = factor
 			return meta, nil
@@ -126,11 +130,11 @@ func (s *service) UpdateBlobReplication(ctx context.Context, key string, factor 
 }
 
 // CreateStateInZookeeper has nothing left to do: finishing an upload has put its state there.
-func (s *service) CreateStateInZookeeper(_ context.Context, key string) error {
-	return blobstore.CheckKey(key)
+func (s *service) CreateStateInZookeeper(ctx context.Context, key string) error {
+	return s.do(ctx, key, func() error { return blobstore.CheckKey(key) })
 }
 
-func metaFromWire(settable *wire.SettableBlobMeta, guaranteed blobstore.Rights) (blobstore.Meta, error) {
+func metaFromWire(ctx context.Context, settable *wire.SettableBlobMeta, guaranteed blobstore.Rights) (blobstore.Meta, error) {
 	if settable == nil {
 		return blobstore.Meta{}, errors.New("the call has no blob metadata")
 	}
@@ -142,7 +146,7 @@ func metaFromWire(settable *wire.SettableBlobMeta, guaranteed blobstore.Rights) 
 		}
 		acl = append(acl, blobstore.Access{User: user, Name: entry.Name, Rights: blobstore.Rights(entry.Access)})
 	}
-	acl, err := acl.Normalize("", guaranteed)
+	acl, err := acl.Normalize(blobstore.CallerOf(ctx).Name, guaranteed)
 	return blobstore.Meta{ACL: acl, Replication: settable.GetReplicationFactor()}, err
 }
 

@@ -1,22 +1,34 @@
 package nimbus
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 )
+
+var byID, byName lookup = cluster.Source.ByID, cluster.Source.ByName
 
 func (s *service) SubmitTopology(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology) error {
 	return s.SubmitTopologyWithOpts(ctx, name, jar, confJSON, code, nil)
 }
 
 func (s *service) SubmitTopologyWithOpts(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology, options *wire.SubmitOptions) error {
-	submission := leader.Submission{Name: name, Jar: jar, ConfJSON: confJSON, Code: code}
+	submission := leader.Submission{Name: name, Jar: jar, ConfJSON: confJSON, Code: code, Caller: blobstore.CallerOf(ctx)}
 	if options != nil {
-		submission.Inactive, submission.Credentials = options.InitialStatus == wire.TopologyInitialStatus_INACTIVE, options.Creds
+		submission.Inactive = options.InitialStatus == wire.TopologyInitialStatus_INACTIVE
+		submission.Credentials = cmp.Or(options.Creds, &wire.Credentials{}).Creds
 	}
-	return s.asLeader(ctx, func(t *leader.Term) error { return t.Submit(submission) })
+	return s.do(ctx, name, func() error {
+		term, err := s.leading(ctx)
+		if err != nil {
+			return err
+		}
+		return term.Submit(submission)
+	})
 }
 
 func (s *service) KillTopology(ctx context.Context, name string) error {
@@ -24,23 +36,20 @@ func (s *service) KillTopology(ctx context.Context, name string) error {
 }
 
 func (s *service) KillTopologyWithOpts(ctx context.Context, name string, options *wire.KillOptions) error {
-	if options == nil {
-		options = &wire.KillOptions{}
-	}
-	return s.asLeader(ctx, func(t *leader.Term) error { return t.Kill(name, options.WaitSecs) })
+	wait := cmp.Or(options, &wire.KillOptions{}).WaitSecs
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error { return t.Kill(id, wait) })
 }
 
 func (s *service) Activate(ctx context.Context, name string) error {
-	return s.asLeader(ctx, func(t *leader.Term) error { return t.SetStatus(name, wire.TopologyStatus_ACTIVE) })
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error { return t.SetStatus(id, wire.TopologyStatus_ACTIVE) })
 }
 
 func (s *service) Deactivate(ctx context.Context, name string) error {
-	return s.asLeader(ctx, func(t *leader.Term) error { return t.SetStatus(name, wire.TopologyStatus_INACTIVE) })
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error { return t.SetStatus(id, wire.TopologyStatus_INACTIVE) })
 }
 
 func (s *service) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {
-	if options == nil {
-		options = &wire.RebalanceOptions{}
-	}
-	return s.asLeader(ctx, func(t *leader.Term) error { return t.Rebalance(name, options) })
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error {
+		return t.Rebalance(id, cmp.Or(options, &wire.RebalanceOptions{}), blobstore.CallerOf(ctx))
+	})
 }

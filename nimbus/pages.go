@@ -1,15 +1,16 @@
 package nimbus
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/url"
-	"os/user"
 	"slices"
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/report"
 )
@@ -41,136 +42,114 @@ func (s *service) observe(ctx context.Context, t *cluster.Topology, errors wire.
 }
 
 func (s *service) GetTopologyInfo(ctx context.Context, id string) (*wire.TopologyInfo, error) {
-	return s.info(ctx, s.source().ByID, id, nil)
+	return s.info(ctx, byID, id, nil)
 }
 
 func (s *service) GetTopologyInfoWithOpts(ctx context.Context, id string, options *wire.GetInfoOptions) (*wire.TopologyInfo, error) {
-	return s.info(ctx, s.source().ByID, id, options)
+	return s.info(ctx, byID, id, options)
 }
 
 func (s *service) GetTopologyInfoByName(ctx context.Context, name string) (*wire.TopologyInfo, error) {
-	return s.info(ctx, s.source().ByName, name, nil)
+	return s.info(ctx, byName, name, nil)
 }
 
 func (s *service) GetTopologyInfoByNameWithOpts(ctx context.Context, name string, options *wire.GetInfoOptions) (*wire.TopologyInfo, error) {
-	return s.info(ctx, s.source().ByName, name, options)
+	return s.info(ctx, byName, name, options)
 }
 
 func (s *service) info(ctx context.Context, find lookup, key string, options *wire.GetInfoOptions) (*wire.TopologyInfo, error) {
-	t, err := find(ctx, key)
-	if err != nil {
-		return nil, topologyError(err)
-	}
-	choice := wire.NumErrorsChoice_ALL
-	if options != nil {
-		choice = options.GetNumErrChoice()
-	}
-	o, err := s.observe(ctx, t, choice)
-	if err != nil {
-		return nil, err
-	}
-	return report.Info(o, time.Now()), nil
+	return serveOn(ctx, s, find, key, func(t *cluster.Topology) (*wire.TopologyInfo, error) {
+		o, err := s.observe(ctx, t, cmp.Or(options, &wire.GetInfoOptions{}).GetNumErrChoice()) // all of them, if unset
+		return report.Info(o, time.Now()), err
+	})
 }
 
 func (s *service) GetTopologyPageInfo(ctx context.Context, id, window string, system bool) (*wire.TopologyPageInfo, error) {
-	t, err := s.source().ByID(ctx, id)
-	if err != nil {
-		return nil, topologyError(err)
-	}
-	o, err := s.observe(ctx, t, wire.NumErrorsChoice_ONE)
-	if err != nil {
-		return nil, err
-	}
-	return report.TopologyPage(o, s.Settings.Storm, window, system, time.Now()), nil
+	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (*wire.TopologyPageInfo, error) {
+		o, err := s.observe(ctx, t, wire.NumErrorsChoice_ONE)
+		return report.TopologyPage(o, s.Settings.Storm, window, system, time.Now()), err
+	})
 }
 
 func (s *service) GetComponentPageInfo(ctx context.Context, id, component, window string, system bool) (*wire.ComponentPageInfo, error) {
-	t, err := defined(ctx, s.source().ByID, id)
-	if err != nil {
-		return nil, err
-	}
-	// Storm takes the id URL-encoded. One that names a component as it stands is not decoded again.
-	if _, exact := t.Component(component); !exact {
-		if decoded, err := url.QueryUnescape(component); err == nil {
-			component = decoded
+	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.ComponentPageInfo, error) {
+		// Storm takes the id URL-encoded. One that names a component as it stands is not decoded again.
+		if _, exact := t.Component(component); !exact {
+			if decoded, err := url.QueryUnescape(component); err == nil {
+				component = decoded
+			}
 		}
-	}
-	o, err := s.observe(ctx, t, wire.NumErrorsChoice_ALL, component)
-	if err != nil {
-		return nil, err
-	}
-	return report.ComponentPage(o, component, window, system), nil
+		o, err := s.observe(ctx, t, wire.NumErrorsChoice_ALL, component)
+		return report.ComponentPage(o, component, window, system), err
+	})
 }
 
 // GetSupervisorPageInfo describes the supervisor with the id, or without one all on the host.
 func (s *service) GetSupervisorPageInfo(ctx context.Context, id, host string, system bool) (*wire.SupervisorPageInfo, error) {
-	supervisors, err := s.supervisors(ctx)
-	if err != nil {
-		return nil, err
-	}
-	topologies, err := s.source().All(ctx)
-	if err != nil {
-		return nil, err
-	}
-	page := &wire.SupervisorPageInfo{SupervisorSummaries: []*wire.SupervisorSummary{}, WorkerSummaries: []*wire.WorkerSummary{}}
-	for _, supervisor := range supervisors {
-		if supervisor.SupervisorID != id && (id != "" || supervisor.Host != host) {
-			continue
+	return serve(ctx, s, cmp.Or(id, host), func() (*wire.SupervisorPageInfo, error) {
+		supervisors, err := s.supervisors(ctx)
+		if err != nil {
+			return nil, err
 		}
-		page.SupervisorSummaries = append(page.SupervisorSummaries, supervisor)
-		for _, t := range topologies {
-			if t.Assignment == nil || t.Assignment.Hosts[supervisor.SupervisorID] == "" {
+		page := &wire.SupervisorPageInfo{SupervisorSummaries: []*wire.SupervisorSummary{}, WorkerSummaries: []*wire.WorkerSummary{}}
+		for _, supervisor := range supervisors {
+			if supervisor.SupervisorID != id && (id != "" || supervisor.Host != host) {
 				continue
 			}
-			o, err := s.observe(ctx, t, wire.NumErrorsChoice_NONE)
+			workers, err := s.workersOn(ctx, supervisor.SupervisorID, system)
 			if err != nil {
 				return nil, err
 			}
-			page.WorkerSummaries = append(page.WorkerSummaries, report.Workers(o, supervisor.SupervisorID, system)...)
+			page.SupervisorSummaries, page.WorkerSummaries = append(page.SupervisorSummaries, supervisor), append(page.WorkerSummaries, workers...)
+		}
+		return page, nil
+	})
+}
+
+// workersOn leaves out the components of topologies that the caller may not read.
+func (s *service) workersOn(ctx context.Context, node string, system bool) (workers []*wire.WorkerSummary, err error) {
+	topologies, err := s.source().All(ctx)
+	for _, t := range topologies {
+		if t.Assignment == nil || t.Assignment.Hosts[node] == "" {
+			continue
+		}
+		o, err := s.observe(ctx, t, wire.NumErrorsChoice_NONE)
+		if err != nil {
+			return nil, err
+		}
+		denied := s.policy.Authorize(ctx, callOf(ctx).caller, "getTopology", t) != nil
+		for _, worker := range report.Workers(o, node, system) {
+			if workers = append(workers, worker); denied {
+				worker.ComponentToNumTasks = map[string]int64{}
+			}
 		}
 	}
-	return page, nil
+	return workers, err
 }
 
 func (s *service) GetOwnerResourceSummaries(ctx context.Context, owner string) ([]*wire.OwnerResourceSummary, error) {
-	topologies, err := s.source().All(ctx)
-	return report.Owners(topologies, owner), err
+	return serve(ctx, s, owner, func() ([]*wire.OwnerResourceSummary, error) {
+		topologies, err := s.source().All(ctx)
+		return report.Owners(topologies, owner), err
+	})
 }
 
 // GetTopologyHistory returns the assigned and the killed topologies whose logs the user may read; with no user, all.
-func (s *service) GetTopologyHistory(ctx context.Context, name string) (*wire.TopologyHistoryInfo, error) {
-	topologies, err := s.source().All(ctx)
-	if err != nil {
-		return nil, err
-	}
-	history, err := s.State.History(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, t := range topologies {
-		if t.Assignment != nil {
-			history[t.ID] = cluster.PastOf(t, time.Now())
+func (s *service) GetTopologyHistory(ctx context.Context, user string) (*wire.TopologyHistoryInfo, error) {
+	return serve(ctx, s, user, func() (*wire.TopologyHistoryInfo, error) {
+		topologies, err := s.source().All(ctx)
+		if err != nil {
+			return nil, err
 		}
-	}
-	groups := groupsOf(name)
-	admins := cluster.Past{Users: s.Settings.Storm.Strings("nimbus.admins"), Groups: s.Settings.Storm.Strings("nimbus.admins.groups")}
-	if name != "" && !admins.Admits(name, groups) {
-		maps.DeleteFunc(history, func(_ string, past cluster.Past) bool { return !past.Admits(name, groups) })
-	}
-	return &wire.TopologyHistoryInfo{TopoIds: slices.Sorted(maps.Keys(history))}, nil
-}
-
-// groupsOf returns the groups that this machine knows a user to be in.
-func groupsOf(name string) (groups []string) {
-	u, err := user.Lookup(name)
-	if err != nil {
-		return nil
-	}
-	ids, _ := u.GroupIds()
-	for _, id := range ids {
-		if group, err := user.LookupGroupId(id); err == nil {
-			groups = append(groups, group.Name)
+		history, err := s.State.History(ctx)
+		for _, t := range topologies {
+			if t.Assignment != nil {
+				history[t.ID] = cluster.PastOf(t, time.Now())
+			}
 		}
-	}
-	return groups
+		if reader := (auth.Caller{Principal: user, User: user}); user != "" && !s.policy.IsAdmin(ctx, reader) {
+			maps.DeleteFunc(history, func(_ string, p cluster.Past) bool { return !s.policy.Member(ctx, reader, p.Users, p.Groups) })
+		}
+		return &wire.TopologyHistoryInfo{TopoIds: slices.Sorted(maps.Keys(history))}, err
+	})
 }

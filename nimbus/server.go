@@ -11,11 +11,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apache/thrift/lib/go/thrift"
+
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 	blobsync "github.com/nimbo-project/nimbo/sync"
@@ -38,7 +43,7 @@ type Options struct {
 	Log *slog.Logger
 	// StateFile, if set, holds the state in place of ZooKeeper. Only one Nimbus can use it, and no supervisor.
 	StateFile string
-	// Ready, if set, is called once calls are accepted.
+	// Ready, if set, is called for each port once it accepts calls.
 	Ready func(address net.Addr)
 }
 
@@ -46,12 +51,10 @@ type Options struct {
 // directory in use, a bucket that refuses us, or one that is not ZooKeeper's pair. It waits out unreachable servers.
 func Run(ctx context.Context, settings *conf.Settings, options Options) error {
 	log := options.Log
-	listener, err := net.Listen("tcp", net.JoinHostPort(settings.BindAddress, strconv.Itoa(settings.Port)))
+	toSupervisor, err := transport.ToSupervisor(settings)
 	if err != nil {
-		return fmt.Errorf("cannot serve on nimbus.thrift.port %d: %w", settings.Port, err)
+		return err
 	}
-	defer listener.Close()
-
 	zk, latchZK, err := connect(settings, options)
 	if err != nil {
 		return err
@@ -70,11 +73,45 @@ func Run(ctx context.Context, settings *conf.Settings, options Options) error {
 	transfers := upload.New(settings, store, mirror, log)
 	defer transfers.Close()
 
-	s := newService(leader.Parts{
+	s, err := newService(leader.Parts{
 		Settings: settings, ZK: zk, Store: store, Mirror: mirror, Transfers: transfers, Log: log,
-		State: cluster.NewState(zk, store, mirror, log),
+		State: cluster.NewState(zk, store, mirror, log), ToSupervisor: toSupervisor,
+		IssueTokens: transport.UsesDigest(settings) && settings.ZooKeeperAuth(),
 	}, latchZK)
-	return s.run(ctx, listener, options.Ready)
+	if err != nil {
+		return err
+	}
+	defer s.access.close()
+	listeners, err := s.listen()
+	for _, l := range listeners {
+		defer l.Close()
+	}
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, listeners, options.Ready)
+}
+
+type listener struct {
+	net.Listener
+	transport rpc.Transport
+}
+
+// listen opens the ordinary port, the TLS port or both. The caller closes those that it returns, even with an error.
+func (s *service) listen() (listeners []listener, err error) {
+	var tokens transport.Tokens
+	if s.IssueTokens {
+		tokens = auth.KeyFinder(s.State.NimbusKey).Login
+	}
+	endpoints, err := transport.NimbusEndpoints(s.Settings, tokens)
+	for _, e := range endpoints {
+		l, err := net.Listen("tcp", net.JoinHostPort(s.Settings.BindAddress, strconv.Itoa(e.Port)))
+		if err != nil {
+			return listeners, fmt.Errorf("cannot serve on %s %d: %w", e.Setting, e.Port, err)
+		}
+		listeners = append(listeners, listener{l, e.Transport})
+	}
+	return listeners, err
 }
 
 // connect returns a client for everything and one for the election. Closing the second gives up leadership.
@@ -83,7 +120,10 @@ func connect(settings *conf.Settings, options Options) (zk, latchZK coord.Client
 		zk, err = coord.OpenEmbedded(options.StateFile)
 		return zk, keptOpen{zk}, err
 	}
-	config := coord.ConfigOf(settings, options.Log)
+	config, err := coord.ConfigOf(settings, options.Log)
+	if err != nil {
+		return nil, nil, err
+	}
 	zk = coord.Connect(config)
 	config.SessionTimeout, config.Log = min(config.SessionTimeout, latchSession), slog.New(slog.DiscardHandler)
 	return zk, coord.Connect(config), nil
@@ -93,7 +133,7 @@ type keptOpen struct{ coord.Client }
 
 func (keptOpen) Close() error { return nil }
 
-func (s *service) run(ctx context.Context, listener net.Listener, ready func(net.Addr)) error {
+func (s *service) run(ctx context.Context, listeners []listener, ready func(net.Addr)) error {
 	// The background work outlives ctx, because the calls that are drained need it.
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	election, stopElection := context.WithCancel(work)
@@ -102,7 +142,7 @@ func (s *service) run(ctx context.Context, listener net.Listener, ready func(net
 	defer stopWork()
 	defer stopElection()
 
-	failed, checked := make(chan error, 2), make(chan struct{})
+	failed, checked := make(chan error, 2+len(listeners)), make(chan struct{})
 	tasks.Go(func() {
 		if err := s.Store.Pair(work); errors.Is(err, blobstore.ErrMismatch) || errors.Is(err, blobstore.ErrMisconfigured) {
 			failed <- err
@@ -120,16 +160,19 @@ func (s *service) run(ctx context.Context, listener net.Listener, ready func(net
 	case <-time.After(firstCheckWait):
 	}
 
-	server := &rpc.Server{Processor: wire.NewNimbusProcessor(s), Log: s.Log}
+	server := &rpc.Server{Processor: thrift.WrapProcessor(wire.NewNimbusProcessor(s), s.gate), Log: s.Log}
 	tasks.Go(func() { s.registry.Run(work) })
 	tasks.Go(func() { s.Mirror.Run(work) })
 	tasks.Go(func() {
 		s.latch.Run(election, s.lead)
 		_ = s.latchZK.Close()
 	})
-	tasks.Go(func() { failed <- server.Serve(listener) })
-	if ready != nil {
-		ready(listener.Addr())
+	tasks.Go(func() { s.enforceACLs(work, failed) })
+	for _, l := range listeners {
+		tasks.Go(func() { failed <- server.ServeWith(l, l.transport) })
+		if ready != nil {
+			ready(l.Addr())
+		}
 	}
 
 	var err error
@@ -145,4 +188,16 @@ func (s *service) run(ctx context.Context, listener net.Listener, ready func(net
 		s.Log.Warn("cut off calls that were still running", "after", drainWait)
 	}
 	return err
+}
+
+// enforceACLs checks ZooKeeper's ACLs once, as soon as it can be reached.
+func (s *service) enforceACLs(ctx context.Context, failed chan<- error) {
+	loop.Until(ctx, s.Log, "checking ZooKeeper's ACLs", func(ctx context.Context) error {
+		err := s.State.EnforceACLs(ctx, s.Settings)
+		if errors.Is(err, cluster.ErrInsecure) {
+			failed <- err
+			return nil
+		}
+		return err
+	})
 }

@@ -2,16 +2,15 @@ package nimbus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // takeoverWait is how long a call waits for a Nimbus that has won the election to read its state.
@@ -20,6 +19,8 @@ const takeoverWait = 10 * time.Second
 // service implements wire.Nimbus. Its handlers only translate between Thrift and the parts that do the work.
 type service struct {
 	leader.Parts
+	policy   *auth.Policy
+	access   *accessLog
 	latchZK  coord.Client
 	latch    *cluster.Latch
 	registry *cluster.Registry
@@ -30,15 +31,22 @@ type service struct {
 	termChanged chan struct{} // closed and replaced when term is
 }
 
-func newService(parts leader.Parts, latchZK coord.Client) *service {
-	s := &service{Parts: parts, latchZK: latchZK, started: time.Now(), termChanged: make(chan struct{})}
+func newService(parts leader.Parts, latchZK coord.Client) (s *service, err error) {
+	s = &service{Parts: parts, latchZK: latchZK, started: time.Now(), termChanged: make(chan struct{})}
+	if s.policy, err = auth.New(parts.Settings.Storm); err != nil {
+		return nil, err
+	}
+	if s.access, err = openAccessLog(parts.Settings.AccessLog, parts.Log); err != nil {
+		return nil, err
+	}
+	tlsPort, _ := parts.Settings.Storm.Int("nimbus.thrift.tls.port")
 	self := &wire.NimbusSummary{
-		Host: parts.Settings.Host, Port: int32(parts.Settings.Port), TlsPort: new(int32(0)),
+		Host: parts.Settings.Host, Port: int32(parts.Settings.Port), TlsPort: new(int32(tlsPort)),
 		UptimeSecs: int32(s.started.Unix()), Version: wire.StormVersion,
 	}
 	s.latch = cluster.NewLatch(latchZK, self, parts.Log)
 	s.registry = cluster.NewRegistry(parts.ZK, s.latch, self, parts.Log)
-	return s
+	return s, nil
 }
 
 // lead runs one term.
@@ -90,33 +98,10 @@ func (s *service) leading(ctx context.Context) (*leader.Term, error) {
 	return term, nil
 }
 
-// asLeader runs a change on the leader's term.
-func (s *service) asLeader(ctx context.Context, change func(*leader.Term) error) error {
-	term, err := s.leading(ctx)
-	if err != nil {
-		return err
-	}
-	return topologyError(change(term))
-}
-
 // source returns where this Nimbus looks topologies up. A follower gives the same answers as the leader, more slowly.
 func (s *service) source() cluster.Source {
 	if term, _ := s.currentTerm(); term != nil {
 		return term
 	}
 	return s.State
-}
-
-// topologyError returns the exception that Storm declares for err. The generated code does not look inside wrapped errors.
-func topologyError(err error) error {
-	if e, ok := errors.AsType[*cluster.NotAliveError](err); ok {
-		return &wire.NotAliveException{Msg: e.Name}
-	}
-	if e, ok := errors.AsType[*leader.AlreadyAliveError](err); ok {
-		return &wire.AlreadyAliveException{Msg: e.Error()}
-	}
-	if e, ok := errors.AsType[*topology.InvalidError](err); ok {
-		return &wire.InvalidTopologyException{Msg: e.Msg}
-	}
-	return err
 }

@@ -14,26 +14,30 @@ import (
 )
 
 func (s *service) GetLeader(ctx context.Context) (*wire.NimbusSummary, error) {
-	summary, _, err := s.registry.Leader(ctx)
-	return summary, err
+	return serve(ctx, s, "", func() (*wire.NimbusSummary, error) {
+		summary, _, err := s.registry.Leader(ctx)
+		return summary, err
+	})
 }
 
-func (s *service) GetNimbusConf(context.Context) (string, error) {
-	return string(s.Settings.Storm.JSON()), nil
+func (s *service) GetNimbusConf(ctx context.Context) (string, error) {
+	return serve(ctx, s, "", func() (string, error) { return string(s.Settings.Storm.WithoutSecrets().JSON()), nil })
 }
 
-func (s *service) GetClusterInfo(ctx context.Context) (_ *wire.ClusterSummary, err error) {
-	// Storm 1.0's clients find the leader here, so an election gets its moment to end. Others want the rest regardless.
-	_, _, _ = s.registry.Leader(ctx)
-	info := &wire.ClusterSummary{NimbusUptimeSecs: new(int32(time.Since(s.started).Seconds()))}
-	if info.Nimbuses, err = s.registry.Nimbuses(ctx); err != nil {
-		return nil, err
-	}
-	if info.Topologies, err = s.GetTopologySummaries(ctx); err != nil {
-		return nil, err
-	}
-	info.Supervisors, err = s.supervisors(ctx)
-	return info, err
+func (s *service) GetClusterInfo(ctx context.Context) (*wire.ClusterSummary, error) {
+	return serve(ctx, s, "", func() (_ *wire.ClusterSummary, err error) {
+		// Storm 1.0's clients find the leader here, so an election gets its moment to end. Others want the rest regardless.
+		_, _, _ = s.registry.Leader(ctx)
+		info := &wire.ClusterSummary{NimbusUptimeSecs: new(int32(time.Since(s.started).Seconds()))}
+		if info.Nimbuses, err = s.registry.Nimbuses(ctx); err != nil {
+			return nil, err
+		}
+		if info.Topologies, err = s.summaries(ctx); err != nil {
+			return nil, err
+		}
+		info.Supervisors, err = s.supervisors(ctx)
+		return info, err
+	})
 }
 
 func (s *service) supervisors(ctx context.Context) ([]*wire.SupervisorSummary, error) {
@@ -47,6 +51,10 @@ func (s *service) supervisors(ctx context.Context) ([]*wire.SupervisorSummary, e
 }
 
 func (s *service) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySummary, error) {
+	return serve(ctx, s, "", func() ([]*wire.TopologySummary, error) { return s.summaries(ctx) })
+}
+
+func (s *service) summaries(ctx context.Context) ([]*wire.TopologySummary, error) {
 	topologies, err := s.source().All(ctx)
 	if err != nil {
 		return nil, err
@@ -60,23 +68,18 @@ func (s *service) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySum
 }
 
 func (s *service) GetTopologySummary(ctx context.Context, id string) (*wire.TopologySummary, error) {
-	return s.summary(ctx, s.source().ByID, id)
+	return s.summary(ctx, byID, id)
 }
 
 func (s *service) GetTopologySummaryByName(ctx context.Context, name string) (*wire.TopologySummary, error) {
-	return s.summary(ctx, s.source().ByName, name)
+	return s.summary(ctx, byName, name)
 }
 
-// A lookup is the ByID or ByName of a cluster.Source.
-type lookup func(context.Context, string) (*cluster.Topology, error)
-
 func (s *service) summary(ctx context.Context, find lookup, key string) (*wire.TopologySummary, error) {
-	t, err := find(ctx, key)
-	if err != nil {
-		return nil, topologyError(err)
-	}
-	replicas, err := s.replicas(ctx, t)
-	return report.Summary(t, replicas[t.ID], time.Now()), err
+	return serveOn(ctx, s, find, key, func(t *cluster.Topology) (*wire.TopologySummary, error) {
+		replicas, err := s.replicas(ctx, t)
+		return report.Summary(t, replicas[t.ID], time.Now()), err
+	})
 }
 
 // replicas returns how many Nimbuses have each topology's code, by id.
@@ -96,43 +99,34 @@ func (s *service) replicas(ctx context.Context, topologies ...*cluster.Topology)
 	return byID, err
 }
 
-// defined returns a topology whose blobs could be read.
-func defined(ctx context.Context, find lookup, key string) (*cluster.Topology, error) {
-	t, err := find(ctx, key)
-	if err != nil {
-		return nil, topologyError(err)
-	}
-	return t, t.Defined()
+// serveDefined is serveOn for a call that needs the topology's blobs.
+func serveDefined[T any](ctx context.Context, s *service, id string, handle func(*cluster.Topology) (T, error)) (T, error) {
+	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (result T, err error) {
+		if err := t.Defined(); err != nil {
+			return result, err
+		}
+		return handle(t)
+	})
 }
 
 func (s *service) GetTopologyConf(ctx context.Context, id string) (string, error) {
-	t, err := defined(ctx, s.source().ByID, id)
-	if err != nil {
-		return "", err
-	}
-	return string(t.Conf.JSON()), nil
+	return serveDefined(ctx, s, id, func(t *cluster.Topology) (string, error) { return string(t.Conf.WithoutSecrets().JSON()), nil })
 }
 
 func (s *service) GetUserTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
-	t, err := defined(ctx, s.source().ByID, id)
-	if err != nil {
-		return nil, err
-	}
-	return t.Code, nil
+	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.StormTopology, error) { return t.Code, nil })
 }
 
 func (s *service) GetTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
-	t, err := defined(ctx, s.source().ByID, id)
-	if err != nil {
-		return nil, err
-	}
-	return t.System(), nil
+	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.StormTopology, error) { return t.System(), nil })
 }
 
 func (s *service) IsTopologyNameAllowed(ctx context.Context, name string) (bool, error) {
-	_, err := s.source().ByName(ctx, name)
-	if cluster.IsNotAlive(err) {
-		return topology.CheckName(name) == nil, nil
-	}
-	return false, err
+	return serve(ctx, s, name, func() (bool, error) {
+		_, err := s.source().ByName(ctx, name)
+		if cluster.IsNotAlive(err) {
+			return topology.CheckName(name) == nil, nil
+		}
+		return false, err
+	})
 }

@@ -16,8 +16,8 @@ const (
 )
 
 func (s *service) BeginCreateBlob(ctx context.Context, key string, settable *wire.SettableBlobMeta) (string, error) {
-	return onBlob(key, func() (string, error) {
-		meta, err := metaFromWire(settable, blobstore.All)
+	return serveBlob(ctx, s, key, func() (string, error) {
+		meta, err := metaFromWire(ctx, settable, blobstore.All)
 		if err != nil {
 			return "", err
 		}
@@ -26,23 +26,23 @@ func (s *service) BeginCreateBlob(ctx context.Context, key string, settable *wir
 }
 
 func (s *service) BeginUpdateBlob(ctx context.Context, key string) (string, error) {
-	return onBlob(key, func() (string, error) { return s.Transfers.BeginUpdate(ctx, key) })
+	return serveBlob(ctx, s, key, func() (string, error) { return s.Transfers.BeginUpdate(ctx, key) })
 }
 
-func (s *service) UploadBlobChunk(_ context.Context, session string, chunk []byte) error {
-	return s.Transfers.Append(session, chunk)
+func (s *service) UploadBlobChunk(ctx context.Context, session string, chunk []byte) error {
+	return s.do(ctx, "", func() error { return s.Transfers.Append(ctx, session, chunk) })
 }
 
 func (s *service) FinishBlobUpload(ctx context.Context, session string) error {
-	return s.Transfers.Finish(ctx, session)
+	return s.do(ctx, s.Transfers.KeyOf(session), func() error { return s.Transfers.Finish(ctx, session) })
 }
 
-func (s *service) CancelBlobUpload(_ context.Context, session string) error {
-	return s.Transfers.Cancel(session)
+func (s *service) CancelBlobUpload(ctx context.Context, session string) error {
+	return s.do(ctx, s.Transfers.KeyOf(session), func() error { return s.Transfers.Cancel(ctx, session) })
 }
 
 func (s *service) BeginBlobDownload(ctx context.Context, key string) (*wire.BeginDownloadResult_, error) {
-	return onBlob(key, func() (*wire.BeginDownloadResult_, error) {
+	return serveBlob(ctx, s, key, func() (*wire.BeginDownloadResult_, error) {
 		session, record, err := s.Transfers.BeginDownload(ctx, key)
 		if err != nil {
 			return nil, err
@@ -53,31 +53,33 @@ func (s *service) BeginBlobDownload(ctx context.Context, key string) (*wire.Begi
 
 func (s *service) DownloadBlobChunk(ctx context.Context, session string) ([]byte, error) {
 	limit := max(min(s.Settings.MaxFrame, clientFrame)-chunkOverhead, 1)
-	return s.Transfers.NextChunk(ctx, session, func(left int64) []byte {
-		return rpc.Scratch(ctx, int(min(left, int64(limit))))
+	return serve(ctx, s, "", func() ([]byte, error) {
+		return s.Transfers.NextChunk(ctx, session, func(left int64) []byte {
+			return rpc.Scratch(ctx, int(min(left, int64(limit))))
+		})
 	})
 }
 
 // BeginFileUpload works on any Nimbus, since the inbox is in the bucket.
-func (s *service) BeginFileUpload(context.Context) (string, error) {
-	return s.Transfers.BeginJar()
+func (s *service) BeginFileUpload(ctx context.Context) (string, error) {
+	return serve(ctx, s, "", func() (string, error) { return s.Transfers.BeginJar(ctx) })
 }
 
-func (s *service) UploadChunk(_ context.Context, location string, chunk []byte) error {
-	return s.Transfers.AppendJar(location, chunk)
+func (s *service) UploadChunk(ctx context.Context, location string, chunk []byte) error {
+	return s.do(ctx, location, func() error { return s.Transfers.AppendJar(ctx, location, chunk) })
 }
 
 func (s *service) FinishFileUpload(ctx context.Context, location string) error {
-	return s.Transfers.FinishJar(ctx, location)
+	return s.do(ctx, location, func() error { return s.Transfers.FinishJar(ctx, location) })
 }
 
-// BeginFileDownload is Storm 1.x's way to read a blob. It declares no exception for a missing key.
+// BeginFileDownload is Storm 1.x's way to read a blob.
 func (s *service) BeginFileDownload(ctx context.Context, key string) (string, error) {
-	if err := blobstore.CheckKey(key); err != nil {
-		return "", err
-	}
-	session, _, err := s.Transfers.BeginDownload(ctx, key)
-	return session, err
+	return serveBlob(ctx, s, key, func() (string, error) {
+		callOf(ctx).keyed = false
+		session, _, err := s.Transfers.BeginDownload(ctx, key)
+		return session, err
+	})
 }
 
 func (s *service) DownloadChunk(ctx context.Context, session string) ([]byte, error) {

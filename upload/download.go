@@ -11,11 +11,11 @@ import (
 
 // BeginDownload starts a session that serves the returned record's content to its end.
 func (t *Transfers) BeginDownload(ctx context.Context, key string) (session string, record *blobstore.Record, err error) {
-	if record, err = t.store.Get(ctx, key); err != nil {
+	if record, err = t.store.GetFor(ctx, key, blobstore.Read); err != nil {
 		return "", nil, err
 	}
 	session = uuid.NewString()
-	return session, record, t.downloads.begin(session, func() (*blobsync.Reader, error) {
+	return session, record, t.downloads.begin(ctx, session, key, func() (*blobsync.Reader, error) {
 		return t.mirror.NewReader(record.Content), nil
 	})
 }
@@ -24,7 +24,7 @@ func (t *Transfers) BeginDownload(ctx context.Context, key string) (session stri
 // error ends the session.
 func (t *Transfers) NextChunk(ctx context.Context, session string, buffer func(left int64) []byte) (chunk []byte, err error) {
 	chunk = []byte{}
-	err = t.downloads.use(session, func(r *blobsync.Reader) (done bool, err error) {
+	err = t.downloads.use(ctx, session, func(r *blobsync.Reader) (done bool, err error) {
 		if r.Left() > 0 {
 			chunk, err = r.Next(ctx, buffer(r.Left()))
 		}

@@ -20,14 +20,15 @@ var inboxKey = regexp.MustCompile(`^inbox/stormjar-[0-9a-f-]{36}\.jar$`)
 var ErrUnknownJar = errors.New("the inbox has no such jar")
 
 // BeginJar starts the upload of a topology's jar. The location names the session, and then the jar on any Nimbus.
-func (t *Transfers) BeginJar() (location string, err error) {
+func (t *Transfers) BeginJar(ctx context.Context) (location string, err error) {
 	location = "inbox/stormjar-" + uuid.NewString() + ".jar"
-	return location, t.jars.begin(location, func() (*upload, error) { return t.newUpload(location, &blobstore.Meta{}) })
+	meta := &blobstore.Meta{ACL: blobstore.ACL{{User: true, Name: new(blobstore.CallerOf(ctx).Name), Rights: blobstore.All}}}
+	return location, t.jars.begin(ctx, location, location, func() (*upload, error) { return t.newUpload(location, meta) })
 }
 
 // AppendJar adds a chunk to a jar. It does not keep the slice.
-func (t *Transfers) AppendJar(location string, chunk []byte) error {
-	return t.appendTo(&t.jars, location, chunk)
+func (t *Transfers) AppendJar(ctx context.Context, location string, chunk []byte) error {
+	return t.appendTo(ctx, &t.jars, location, chunk)
 }
 
 // FinishJar puts a jar into the inbox, durably.
@@ -35,16 +36,30 @@ func (t *Transfers) FinishJar(ctx context.Context, location string) error {
 	return t.finish(ctx, &t.jars, location)
 }
 
-// LinkJar creates a blob with a jar's content, copying nothing. The jar stays in the inbox.
+// LinkJar creates a blob with a jar's content, copying nothing. The jar stays in the inbox. It has to be the
+// caller's own.
 func (t *Transfers) LinkJar(ctx context.Context, key, location string, meta blobstore.Meta, conditions ...coord.Op) (*blobstore.Record, error) {
 	if inboxKey.MatchString(location) {
-		record, err := t.store.Link(ctx, key, location, meta, conditions...)
+		record, err := t.store.Get(ctx, location)
+		if err == nil && uploader(record) != blobstore.CallerOf(ctx).Name {
+			return nil, fmt.Errorf("%w: another user uploaded %s", blobstore.ErrDenied, location)
+		} else if err == nil {
+			record, err = t.store.Link(ctx, key, location, meta, conditions...)
+		}
 		if !errors.Is(err, blobstore.ErrNotFound) {
 			return record, err
 		}
 	}
 	return nil, fmt.Errorf("%w: %.200q is not a finished upload to this cluster, or is older than %s (nimbus.inbox.jar.expiration.secs)",
 		ErrUnknownJar, location, t.inboxExpiry)
+}
+
+// uploader returns the user that a jar's ACL names, who is anonymous if empty.
+func uploader(jar *blobstore.Record) string {
+	if len(jar.ACL) == 0 || jar.ACL[0].Name == nil {
+		return ""
+	}
+	return *jar.ACL[0].Name
 }
 
 // SweepInbox deletes the jars that have expired. Topologies that were submitted with them keep their content.

@@ -1,12 +1,17 @@
 package upload
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
 )
 
-// sessions is a table of transfers that end when they are left idle. A session belongs to no connection.
+// sessions is a table of transfers that end when they are left idle. A session belongs to the caller who began it, on
+// any connection.
 type sessions[T any] struct {
 	kind  string
 	limit int
@@ -20,6 +25,8 @@ type sessions[T any] struct {
 }
 
 type session[T any] struct {
+	key, owner string
+
 	mu    sync.Mutex // held during a call
 	value T
 	used  time.Time
@@ -28,8 +35,8 @@ type session[T any] struct {
 }
 
 // begin starts a session with what open returns.
-func (t *sessions[T]) begin(id string, open func() (T, error)) error {
-	s := &session[T]{used: time.Now()}
+func (t *sessions[T]) begin(ctx context.Context, id, key string, open func() (T, error)) error {
+	s := &session[T]{key: key, owner: blobstore.CallerOf(ctx).Name, used: time.Now()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.mu.Lock()
@@ -53,10 +60,11 @@ func (t *sessions[T]) begin(id string, open func() (T, error)) error {
 }
 
 // use calls f, after any other call in the same session. The session ends if f says that it is done.
-func (t *sessions[T]) use(id string, f func(T) (done bool, err error)) error {
-	t.mu.Lock()
-	s := t.all[id]
-	t.mu.Unlock()
+func (t *sessions[T]) use(ctx context.Context, id string, f func(T) (done bool, err error)) error {
+	s := t.find(id)
+	if s != nil && s.owner != blobstore.CallerOf(ctx).Name {
+		return fmt.Errorf("%w: another user began this %s", blobstore.ErrDenied, t.kind)
+	}
 	if s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -70,6 +78,12 @@ func (t *sessions[T]) use(id string, f func(T) (done bool, err error)) error {
 		t.end(id, s)
 	}
 	return err
+}
+
+func (t *sessions[T]) find(id string) *session[T] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.all[id]
 }
 
 func (t *sessions[T]) expire(id string, s *session[T]) {
@@ -99,13 +113,14 @@ func (t *sessions[T]) forget(id string, s *session[T]) {
 // close ends every session and waits until they are released. No call may begin another meanwhile.
 func (t *sessions[T]) close() {
 	t.mu.Lock()
-	var ids []string
-	for id := range t.all {
-		ids = append(ids, id)
-	}
+	all := maps.Clone(t.all)
 	t.mu.Unlock()
-	for _, id := range ids {
-		_ = t.use(id, func(T) (bool, error) { return true, nil }) // it may have ended already
+	for id, s := range all {
+		s.mu.Lock()
+		if !s.over {
+			t.end(id, s)
+		}
+		s.mu.Unlock()
 	}
 	t.ended.Wait()
 }

@@ -55,25 +55,33 @@ func (t *Transfers) BeginCreate(ctx context.Context, key string, meta blobstore.
 	} else if !errors.Is(err, blobstore.ErrNotFound) {
 		return "", err
 	}
-	return t.begin(key, &meta)
+	return t.begin(ctx, key, &meta)
 }
 
 // BeginUpdate starts the upload of new content for a blob.
 func (t *Transfers) BeginUpdate(ctx context.Context, key string) (session string, err error) {
-	if _, err := t.store.Get(ctx, key); err != nil {
+	if _, err := t.store.GetFor(ctx, key, blobstore.Write); err != nil {
 		return "", err
 	}
-	return t.begin(key, nil)
+	return t.begin(ctx, key, nil)
 }
 
-func (t *Transfers) begin(key string, meta *blobstore.Meta) (string, error) {
+func (t *Transfers) begin(ctx context.Context, key string, meta *blobstore.Meta) (string, error) {
 	session := uuid.NewString()
-	return session, t.blobs.begin(session, func() (*upload, error) { return t.newUpload(key, meta) })
+	return session, t.blobs.begin(ctx, session, key, func() (*upload, error) { return t.newUpload(key, meta) })
+}
+
+// KeyOf returns the key that a session uploads, or "" if there is no such session.
+func (t *Transfers) KeyOf(session string) string {
+	if s := t.blobs.find(session); s != nil {
+		return s.key
+	}
+	return ""
 }
 
 // Append adds a chunk to a blob. It does not keep the slice.
-func (t *Transfers) Append(session string, chunk []byte) error {
-	return t.appendTo(&t.blobs, session, chunk)
+func (t *Transfers) Append(ctx context.Context, session string, chunk []byte) error {
+	return t.appendTo(ctx, &t.blobs, session, chunk)
 }
 
 // Finish makes a blob visible and durable.
@@ -82,19 +90,19 @@ func (t *Transfers) Finish(ctx context.Context, session string) error {
 }
 
 // Cancel discards a blob's upload.
-func (t *Transfers) Cancel(session string) error {
-	return t.blobs.use(session, func(*upload) (bool, error) { return true, nil })
+func (t *Transfers) Cancel(ctx context.Context, session string) error {
+	return t.blobs.use(ctx, session, func(*upload) (bool, error) { return true, nil })
 }
 
-func (t *Transfers) appendTo(table *sessions[*upload], session string, chunk []byte) error {
-	return t.step(table, session, func(u *upload) (bool, error) {
+func (t *Transfers) appendTo(ctx context.Context, table *sessions[*upload], session string, chunk []byte) error {
+	return t.step(ctx, table, session, func(u *upload) (bool, error) {
 		_, err := u.writer.Write(chunk)
 		return false, err
 	})
 }
 
 func (t *Transfers) finish(ctx context.Context, table *sessions[*upload], session string) error {
-	return t.step(table, session, func(u *upload) (bool, error) {
+	return t.step(ctx, table, session, func(u *upload) (bool, error) {
 		_, err := u.commit(ctx)
 		return err == nil, err
 	})
@@ -102,8 +110,8 @@ func (t *Transfers) finish(ctx context.Context, table *sessions[*upload], sessio
 
 // step runs one call of an upload. A failed upload gives its disk space back, but its session stays and repeats the
 // error. Otherwise the client's cancel would fail too, and hide the cause.
-func (t *Transfers) step(table *sessions[*upload], session string, f func(*upload) (done bool, err error)) error {
-	return table.use(session, func(u *upload) (done bool, err error) {
+func (t *Transfers) step(ctx context.Context, table *sessions[*upload], session string, f func(*upload) (done bool, err error)) error {
+	return table.use(ctx, session, func(u *upload) (done bool, err error) {
 		if u.err != nil {
 			return false, u.err
 		}

@@ -46,6 +46,19 @@ func Run(ctx context.Context, log *slog.Logger, name string, step func(context.C
 	}
 }
 
+// Until is Run that ends when step first succeeds.
+func Until(ctx context.Context, log *slog.Logger, name string, step func(context.Context) error) {
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	Run(ctx, log, name, func(ctx context.Context) error {
+		err := step(ctx)
+		if err == nil {
+			done()
+		}
+		return err
+	})
+}
+
 // Guard returns a panic of f as an error.
 func Guard(f func() error) (err error) {
 	defer func() {

@@ -26,11 +26,6 @@ func PastOf(t *Topology, now time.Time) Past {
 	return past
 }
 
-// Admits reports whether a user in the given groups may read the topology's logs.
-func (p Past) Admits(user string, groups []string) bool {
-	return slices.Contains(p.Users, user) || slices.ContainsFunc(groups, func(g string) bool { return slices.Contains(p.Groups, g) })
-}
-
 // History returns the killed topologies by id. An entry that cannot be read admits nobody and has expired.
 func (s *State) History(ctx context.Context) (map[string]Past, error) {
 	nodes, err := coord.ReadDir(ctx, s.zk, HistoryDir)

@@ -139,7 +139,7 @@ func (t *Term) send(daemon, node string) error {
 		return nil
 	}
 	address := net.JoinHostPort(info.Hostname, strconv.Itoa(int(*info.ServerPort)))
-	conn, err := rpc.Dial(t.ctx, address, rpc.Options{Timeout: t.pushTimeout})
+	conn, err := rpc.Dial(t.ctx, address, t.ToSupervisor)
 	if err == nil {
 		defer conn.Close()
 		if view, viewErr := t.viewOf(t.ctx, daemon); viewErr == nil {

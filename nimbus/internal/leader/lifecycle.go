@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -14,8 +15,8 @@ import (
 )
 
 // SetStatus activates or deactivates a topology's spouts.
-func (t *Term) SetStatus(name string, status wire.TopologyStatus) error {
-	return t.changeNamed(name, func(_ *live, next *cluster.Topology) error {
+func (t *Term) SetStatus(id string, status wire.TopologyStatus) error {
+	return t.change(id, func(_ *live, next *cluster.Topology) error {
 		base, err := switched(*next.Base, status)
 		if err != nil || next.Base.Status == status {
 			return err
@@ -25,8 +26,8 @@ func (t *Term) SetStatus(name string, status wire.TopologyStatus) error {
 }
 
 // Kill stops a topology's spouts now and removes it after the wait, which is its message timeout when nil.
-func (t *Term) Kill(name string, waitSecs *int32) error {
-	return t.changeNamed(name, func(l *live, next *cluster.Topology) error {
+func (t *Term) Kill(id string, waitSecs *int32) error {
+	return t.change(id, func(l *live, next *cluster.Topology) error {
 		past, err := json.Marshal(cluster.PastOf(next, time.Now()))
 		if err != nil {
 			return err
@@ -48,15 +49,15 @@ func (t *Term) Kill(name string, waitSecs *int32) error {
 }
 
 // Rebalance stops a topology's spouts now, and after the wait places it afresh with the options applied.
-func (t *Term) Rebalance(name string, options *wire.RebalanceOptions) error {
-	return t.changeNamed(name, func(l *live, next *cluster.Topology) error {
+func (t *Term) Rebalance(id string, options *wire.RebalanceOptions, caller blobstore.Caller) error {
+	return t.change(id, func(l *live, next *cluster.Topology) error {
 		base, err := beginRebalance(*next.Base, *options, t.waitOf(next, options.WaitSecs))
 		if err = errors.Join(err, next.Defined()); err != nil {
 			return err
 		}
 		changed, _, err := next.Rebalance(t.Settings.Storm, next.Base, options)
 		if err == nil && changed != next.Topology {
-			err = t.checkMappedBlobs(changed)
+			err = t.checkMappedBlobs(blobstore.As(t.ctx, caller), changed, next.BlobKeys()...)
 		}
 		if err != nil {
 			return err
@@ -109,12 +110,11 @@ func (t *Term) armPending(l *live, now *cluster.Topology) {
 	t.spawn(func() {
 		defer disarm()
 		loop.Sleep(ctx, wait)
-		loop.Run(ctx, t.Log, name+now.ID, func(context.Context) error {
-			err := finish(now.ID)
-			if err == nil || cluster.IsNotAlive(err) {
-				disarm()
+		loop.Until(ctx, t.Log, name+now.ID, func(context.Context) error {
+			if err := finish(now.ID); !cluster.IsNotAlive(err) {
+				return err
 			}
-			return err
+			return nil
 		})
 	})
 }

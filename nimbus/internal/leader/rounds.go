@@ -109,7 +109,7 @@ func (t *Term) apply(e entrant, placed *assignment.Assignment, status string) er
 			if err != nil {
 				return err
 			}
-			ops, next.Assignment = append(ops, op), placed
+			ops, next.Assignment = append(ops, op.Grant(next.ZooKeeperIdentity(), coord.ReadOnly)), placed
 		}
 		if e.rebalanced != nil {
 			err := t.writeBase(next, endRebalance(*next.Base, e.rebalanced), ops...)

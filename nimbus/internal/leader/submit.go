@@ -1,11 +1,13 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 	"github.com/nimbo-project/nimbo/upload"
@@ -46,7 +49,8 @@ type Submission struct {
 	Name, Jar, ConfJSON string
 	Code                *wire.StormTopology
 	Inactive            bool
-	Credentials         *wire.Credentials // may be nil
+	Credentials         map[string]string
+	Caller              blobstore.Caller
 }
 
 // Submit stores a topology and makes it live. If it fails, it leaves nothing behind.
@@ -54,21 +58,25 @@ func (t *Term) Submit(s Submission) error {
 	if err := topology.CheckName(s.Name); err != nil {
 		return err
 	}
+	if s.Caller.Name == "" && t.Settings.Storm.Bool("supervisor.run.worker.as.user") {
+		return fmt.Errorf("%w: supervisor.run.worker.as.user needs a submitter who is not anonymous", auth.ErrDenied)
+	}
 	id, err := t.reserve(s.Name)
 	if err != nil {
 		return err
 	}
 	defer t.release(s.Name, id)
 	prepared, err := topology.Prepare(t.Settings.Storm, topology.Submission{
-		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, OSUser: osUser(),
+		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, User: s.Caller.Name, OSUser: osUser(),
 	})
 	if err != nil {
 		return err
 	}
-	if err := t.checkMappedBlobs(prepared); err != nil {
+	asCaller := blobstore.As(t.ctx, s.Caller)
+	if err := cmp.Or(t.checkMappedBlobs(asCaller, prepared), t.checkDependencies(asCaller, prepared.Code)); err != nil {
 		return t.checked(err)
 	}
-	definition, err := t.storeBlobs(prepared, s.Jar)
+	definition, err := t.storeBlobs(asCaller, prepared, s.Jar)
 	if err == nil {
 		err = t.activate(definition, s)
 	}
@@ -102,12 +110,16 @@ func (t *Term) release(name, id string) {
 	}
 }
 
-func (t *Term) checkMappedBlobs(prepared *topology.Topology) error {
+// checkMappedBlobs requires the caller to be able to read each blob of topology.blobstore.map, but for those excepted.
+func (t *Term) checkMappedBlobs(ctx context.Context, prepared *topology.Topology, except ...string) error {
 	for _, key := range prepared.BlobKeys() {
+		if slices.Contains(except, key) {
+			continue
+		}
 		if err := blobstore.CheckKey(key); err != nil {
 			return &topology.InvalidError{Msg: "topology.blobstore.map: " + err.Error()}
 		}
-		if _, err := t.Store.Get(t.ctx, key); errors.Is(err, blobstore.ErrNotFound) {
+		if _, err := t.Store.GetFor(ctx, key, blobstore.Read); errors.Is(err, blobstore.ErrNotFound) {
 			return &topology.InvalidError{Msg: "Key not found: " + key + " (named in topology.blobstore.map)"}
 		} else if err != nil {
 			return err
@@ -116,9 +128,28 @@ func (t *Term) checkMappedBlobs(prepared *topology.Topology) error {
 	return nil
 }
 
+// checkDependencies keeps a caller from having supervisors read, or the sweep delete, a blob that it could not itself.
+func (t *Term) checkDependencies(ctx context.Context, code *wire.StormTopology) error {
+	for i, key := range slices.Concat(code.DependencyArtifacts, code.DependencyJars) {
+		if err := blobstore.CheckKey(key); err != nil {
+			return &topology.InvalidError{Msg: "dependency: " + err.Error()}
+		}
+		record, err := t.Store.GetFor(ctx, key, blobstore.Read)
+		if errors.Is(err, blobstore.ErrNotFound) {
+			return &topology.InvalidError{Msg: "Key not found: " + key + " (a dependency)"}
+		} else if err == nil && i >= len(code.DependencyArtifacts) {
+			err = record.ACL.Permit(ctx, key, blobstore.Write)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // storeBlobs creates the topology's three blobs and waits for the copies that it asks for.
-func (t *Term) storeBlobs(prepared *topology.Topology, jar string) (*cluster.Definition, error) {
-	acl, err := blobstore.ACL{}.Normalize("", blobstore.All)
+func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Topology, jar string) (*cluster.Definition, error) {
+	acl, err := blobstore.ACL{}.Normalize(blobstore.CallerOf(ctx).Name, blobstore.All)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +159,7 @@ func (t *Term) storeBlobs(prepared *topology.Topology, jar string) (*cluster.Def
 		meta.Replication = int32(copies)
 	}
 	// The jar goes first, because it is the one that can be refused.
-	jarRecord, err := t.Transfers.LinkJar(t.ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
+	jarRecord, err := t.Transfers.LinkJar(ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
 	if errors.Is(err, upload.ErrUnknownJar) {
 		return nil, &topology.InvalidError{Msg: err.Error()}
 	} else if err != nil {
@@ -201,24 +232,22 @@ func (t *Term) activate(definition *cluster.Definition, s Submission) error {
 	if err != nil {
 		return err
 	}
-	ops := []coord.Op{
-		coord.Create(cluster.WorkerBeatsDir+"/"+id, nil),
-		coord.Create(cluster.ErrorsDir+"/"+id, nil),
-		coord.Create(cluster.StormsDir+"/"+id, data),
+	submitted, workers := &cluster.Topology{ID: id, Base: base, Definition: definition}, definition.ZooKeeperIdentity()
+	ops, err := t.credentialOps(submitted, nil, s.Credentials)
+	if err != nil {
+		return err
 	}
+	ops = append(ops,
+		coord.Create(cluster.WorkerBeatsDir+"/"+id, nil).Grant(workers, coord.Full),
+		coord.Create(cluster.ErrorsDir+"/"+id, nil).Grant(workers, coord.Full),
+		coord.Create(cluster.StormsDir+"/"+id, data).Grant(workers, coord.ReadOnly))
 	if definition.Conf.Bool("topology.backpressure.enable") {
-		ops = append(ops, coord.Create(cluster.BackpressureDir+"/"+id, nil))
-	}
-	if s.Credentials != nil {
-		if data, err = wire.Marshal(s.Credentials); err != nil {
-			return err
-		}
-		ops = append(ops, coord.Create(cluster.CredentialsDir+"/"+id, data))
+		ops = append(ops, coord.Create(cluster.BackpressureDir+"/"+id, nil).Grant(workers, coord.Full))
 	}
 	if err := t.write(ops...); err != nil {
 		return err
 	}
-	t.admit(&cluster.Topology{ID: id, Base: base, Definition: definition})
+	t.admit(submitted)
 	t.reschedule.Raise()
 	t.Log.Info("topology submitted", "topology", id, "status", status)
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
@@ -41,19 +42,21 @@ type Parts struct {
 	Mirror    *blobsync.Mirror
 	Transfers *upload.Transfers
 	Log       *slog.Logger
+	// ToSupervisor is how assignments are pushed.
+	ToSupervisor rpc.Options
+	IssueTokens  bool
 }
 
 // Term is one unbroken spell of leadership. Nobody else can write topology state during it, so it reads that state
 // once and then keeps it in memory. A write whose outcome is unknown ends the Term, and the next one reads it all again.
 type Term struct {
 	Parts
-	ctx         context.Context
-	end         context.CancelCauseFunc
-	began       time.Time
-	latch       string
-	fence       coord.Op // fails once the Term is over; part of every write
-	planner     *schedule.Planner
-	pushTimeout time.Duration
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	began   time.Time
+	latch   string
+	fence   coord.Op // fails once the Term is over; part of every write
+	planner *schedule.Planner
 
 	reschedule, sweepNow loop.Signal
 	supervisors          atomic.Pointer[fleet]
@@ -95,10 +98,9 @@ func Begin(ctx context.Context, parts Parts, latch string) (*Term, error) {
 	if err != nil {
 		return nil, err
 	}
-	pushMillis, _ := parts.Settings.Storm.Int("supervisor.thrift.socket.timeout.ms")
 	t := &Term{
 		Parts: parts, began: time.Now(), latch: latch, fence: coord.Check(latch, node.Version+1),
-		planner: schedule.New(parts.Settings), pushTimeout: time.Duration(pushMillis) * time.Millisecond,
+		planner:    schedule.New(parts.Settings),
 		reschedule: loop.NewSignal(), sweepNow: loop.NewSignal(),
 		pushes:     pushes{again: map[string]bool{}, failed: map[string]bool{}},
 		topologies: map[string]*live{}, names: map[string]string{}, hosted: map[string]map[string]*assignment.Assignment{},
@@ -127,6 +129,9 @@ func (t *Term) Run() error {
 	t.every("sweeping the jar inbox", settings.InboxSweepInterval, func(ctx context.Context) error {
 		return t.checked(t.Transfers.SweepInbox(ctx, t.fence))
 	})
+	if t.IssueTokens {
+		t.every("renewing worker tokens", max(seconds(settings.Storm, "nimbus.credential.renewers.freq.secs"), time.Second), t.renewTokens)
+	}
 
 	// Supervisors cannot find a leader that is cut off from ZooKeeper, so it must not take their silence for death.
 	cutOff, err := t.ZK.WatchChildren(t.ctx, t.latch)

@@ -128,15 +128,6 @@ func (t *Term) change(id string, edit func(l *live, next *cluster.Topology) erro
 	return nil
 }
 
-// changeNamed is change for the topology that has the name.
-func (t *Term) changeNamed(name string, edit func(l *live, next *cluster.Topology) error) error {
-	err := t.change(t.idOf(name), edit)
-	if cluster.IsNotAlive(err) {
-		return &cluster.NotAliveError{Name: name}
-	}
-	return err
-}
-
 // redefine tries again to read the blobs of the topologies that have a problem.
 func (t *Term) redefine(ctx context.Context) error {
 	var group errgroup.Group

@@ -3,7 +3,6 @@ package leader
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
@@ -15,16 +14,13 @@ import (
 
 // These calls change what a topology's running workers read from ZooKeeper.
 
-// ErrNotOwner refuses credentials that are meant for another user's topology.
-var ErrNotOwner = errors.New("the topology has another owner")
-
 // Debug turns event logging on or off for a component, or for the whole topology if that is empty.
-func (t *Term) Debug(name, component string, enable bool, percent float64) error {
-	return t.changeNamed(name, func(_ *live, next *cluster.Topology) error {
+func (t *Term) Debug(id, component string, enable bool, percent float64) error {
+	return t.change(id, func(_ *live, next *cluster.Topology) error {
 		if _, known := next.Base.ComponentExecutors[component]; component == "" {
 			component = next.ID
 		} else if !known {
-			return fmt.Errorf("topology %s has no component %q", name, component)
+			return fmt.Errorf("topology %s has no component %q", next.Base.Name, component)
 		}
 		return t.writeBase(next, debugged(*next.Base, component, enable, percent))
 	})
@@ -32,7 +28,10 @@ func (t *Term) Debug(name, component string, enable bool, percent float64) error
 
 // SetLogLevels applies the updates and removals to the stored log levels.
 func (t *Term) SetLogLevels(id string, changes map[string]*wire.LogLevel) error {
-	return t.change(id, func(*live, *cluster.Topology) error {
+	return t.change(id, func(_ *live, next *cluster.Topology) error {
+		if err := next.Defined(); err != nil {
+			return err
+		}
 		stored, err := t.State.LogConfig(t.ctx, id)
 		if err != nil {
 			return err
@@ -41,7 +40,11 @@ func (t *Term) SetLogLevels(id string, changes map[string]*wire.LogLevel) error 
 		if err != nil {
 			return err
 		}
-		return t.store(cluster.LogConfigsDir+"/"+id, &wire.LogConfig{NamedLoggerLevel: levels})
+		op, err := t.encode(cluster.LogConfigsDir+"/"+id, &wire.LogConfig{NamedLoggerLevel: levels})
+		if err != nil {
+			return err
+		}
+		return t.write(op.Grant(next.ZooKeeperIdentity(), coord.ReadOnly))
 	})
 }
 
@@ -80,42 +83,23 @@ func (t *Term) Profile(id string, request *wire.ProfileRequest) error {
 	}
 	return t.change(id, func(*live, *cluster.Topology) error {
 		dir := cluster.ProfilerDir + "/" + id
-		if err := t.write(coord.Create(dir, nil)); err != nil && !errors.Is(err, coord.ErrExists) {
-			return err
-		}
-		return t.store(dir+"/"+name, request)
-	})
-}
-
-// AddCredentials merges credentials over those that a topology has.
-func (t *Term) AddCredentials(name string, added *wire.Credentials) error {
-	if added == nil {
-		added = &wire.Credentials{}
-	}
-	return t.changeNamed(name, func(_ *live, next *cluster.Topology) error {
-		if owner := added.GetTopoOwner(); owner != "" && owner != next.Base.GetOwner() && owner != next.Base.GetPrincipal() {
-			return fmt.Errorf("%w: %s belongs to %s, not %s", ErrNotOwner, name, next.Base.GetOwner(), owner)
-		}
-		stored, err := t.State.Credentials(t.ctx, next.ID)
+		makeDir, err := t.put(dir, nil)
 		if err != nil {
 			return err
 		}
-		merged := map[string]string{}
-		maps.Copy(merged, stored.Creds)
-		maps.Copy(merged, added.Creds)
-		return t.store(cluster.CredentialsDir+"/"+next.ID, &wire.Credentials{Creds: merged})
+		store, err := t.encode(dir+"/"+name, request)
+		if err != nil {
+			return err
+		}
+		return t.write(makeDir, store)
 	})
 }
 
-// store writes a node in Storm's encoding.
-func (t *Term) store(path string, value thrift.TStruct) error {
+// encode is put for a value in Storm's encoding.
+func (t *Term) encode(path string, value thrift.TStruct) (coord.Op, error) {
 	data, err := wire.Marshal(value)
 	if err != nil {
-		return err
+		return coord.Op{}, err
 	}
-	op, err := t.put(path, data)
-	if err != nil {
-		return err
-	}
-	return t.write(op)
+	return t.put(path, data)
 }

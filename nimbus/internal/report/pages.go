@@ -60,7 +60,7 @@ func (o Observed) pageConf(clusterConf conf.Map) string {
 	if o.Definition != nil {
 		stored = o.Conf
 	}
-	merged := clusterConf.With(stored)
+	merged := clusterConf.With(stored).WithoutSecrets()
 	timeout, ok := merged.Int(keyMessageTimeout)
 	if !ok {
 		timeout = defaultMessageTimeoutSecs

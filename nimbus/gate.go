@@ -1,0 +1,139 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+// Every handler goes through serve or serveOn, which authorize the call and translate its error.
+
+// call is what is known of the call that a context belongs to.
+type call struct {
+	method  string
+	caller  auth.Caller
+	refused error  // why the caller is not to be believed
+	subject string // the key, name or id that the call is about
+	keyed   bool   // the subject is a key, and the call declares exceptions for it
+	err     error
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// gate identifies the caller before a handler runs, and logs the access afterwards.
+func (s *service) gate(method string, next thrift.TProcessorFunction) thrift.TProcessorFunction {
+	return thrift.WrappedTProcessorFunction{
+		Wrapped: func(ctx context.Context, sequence int32, in, out thrift.TProtocol) (bool, thrift.TException) {
+			c := &call{method: method}
+			c.caller, c.refused = s.policy.Identify(ctx, rpc.Caller(ctx), rpc.Peer(ctx))
+			ctx = blobstore.As(context.WithValue(ctx, callKey{}, c), s.policy.OnBlobs(ctx, c.caller))
+			ok, err := next.Process(ctx, sequence, in, out)
+			if c.err == nil && err != nil {
+				c.err = err
+			}
+			s.access.record(ctx, c)
+			return ok, err
+		},
+	}
+}
+
+// serve runs the handler of a call that is about no topology.
+func serve[T any](ctx context.Context, s *service, subject string, handle func() (T, error)) (T, error) {
+	return serveOn(ctx, s, nil, subject, func(*cluster.Topology) (T, error) { return handle() })
+}
+
+// A lookup is cluster.Source.ByID or cluster.Source.ByName.
+type lookup func(cluster.Source, context.Context, string) (*cluster.Topology, error)
+
+// serveOn runs a handler on the topology that find returns for the subject.
+func serveOn[T any](ctx context.Context, s *service, find lookup, subject string, handle func(*cluster.Topology) (T, error)) (result T, err error) {
+	c := callOf(ctx)
+	c.subject = subject
+	var t *cluster.Topology
+	if t, c.err = s.admit(ctx, c, find); c.err == nil {
+		result, c.err = handle(t)
+	}
+	return result, exception(c)
+}
+
+func (s *service) admit(ctx context.Context, c *call, find lookup) (t *cluster.Topology, err error) {
+	if c.refused != nil {
+		return nil, c.refused
+	}
+	if find != nil {
+		t, err = find(s.source(), ctx, c.subject)
+	}
+	if denied := s.policy.Authorize(ctx, c.caller, c.method, t); denied != nil {
+		return nil, denied
+	}
+	return t, err
+}
+
+// do is serve for a call with no result.
+func (s *service) do(ctx context.Context, subject string, handle func() error) error {
+	_, err := serve(ctx, s, subject, func() (struct{}, error) { return struct{}{}, handle() })
+	return err
+}
+
+// change has the leader change the very topology that the caller was authorized for.
+func (s *service) change(ctx context.Context, find lookup, subject string, change func(term *leader.Term, id string) error) error {
+	var term *leader.Term
+	onLeader := func(_ cluster.Source, ctx context.Context, subject string) (_ *cluster.Topology, err error) {
+		if term, err = s.leading(ctx); err != nil {
+			return nil, err
+		}
+		return find(term, ctx, subject)
+	}
+	_, err := serveOn(ctx, s, onLeader, subject, func(t *cluster.Topology) (struct{}, error) { return struct{}{}, change(term, t.ID) })
+	return err
+}
+
+// throwNothing has the calls that declare no exception. Their errors go out as plain text.
+var throwNothing = setOf("setLogConfig", "getLogConfig", "setWorkerProfiler", "getComponentPendingProfileActions",
+	"processWorkerMetrics", "listBlobs", "createStateInZookeeper")
+
+func setOf(methods ...string) map[string]bool {
+	set := map[string]bool{}
+	for _, method := range methods {
+		set[method] = true
+	}
+	return set
+}
+
+// exception returns what Storm declares for the call's error. The generated code does not look inside wrapped errors.
+func exception(c *call) error {
+	err := c.err
+	if err == nil || throwNothing[c.method] {
+		return err
+	}
+	if invalid, ok := errors.AsType[*topology.InvalidError](err); ok {
+		return &wire.InvalidTopologyException{Msg: invalid.Msg}
+	}
+	switch {
+	case errors.Is(err, auth.ErrDenied), errors.Is(err, blobstore.ErrBadACL):
+		return &wire.AuthorizationException{Msg: err.Error()}
+	case cluster.IsNotAlive(err):
+		return &wire.NotAliveException{Msg: c.subject}
+	case errors.As(err, new(*leader.AlreadyAliveError)):
+		return &wire.AlreadyAliveException{Msg: err.Error()}
+	case errors.Is(err, errInUse):
+		return &wire.IllegalStateException{Msg: err.Error()}
+	case !c.keyed:
+	case errors.Is(err, blobstore.ErrNotFound):
+		return &wire.KeyNotFoundException{Msg: c.subject}
+	case errors.Is(err, blobstore.ErrExists):
+		return &wire.KeyAlreadyExistsException{Msg: c.subject}
+	}
+	return err
+}

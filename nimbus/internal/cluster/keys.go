@@ -1,0 +1,31 @@
+package cluster
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
+
+// WorkerKeys returns the keys that verify a topology's tokens for a service, by version.
+func (s *State) WorkerKeys(ctx context.Context, service wire.WorkerTokenServiceType, id string) (map[int64]*wire.PrivateWorkerKey, error) {
+	named, err := readDir[wire.PrivateWorkerKey](ctx, s, KeysDir(service)+"/"+id)
+	keys := map[int64]*wire.PrivateWorkerKey{}
+	for name, key := range named {
+		if version, err := strconv.ParseInt(name, 10, 64); err == nil {
+			keys[version] = key
+		}
+	}
+	return keys, err
+}
+
+// NimbusKey returns the key of a token for Nimbus, or nil. The id comes from a caller who has not logged in.
+func (s *State) NimbusKey(ctx context.Context, id string, version int64) *wire.PrivateWorkerKey {
+	if !coord.ValidName(id) || s.zk.Sync(ctx) != nil {
+		return nil
+	}
+	name := strconv.FormatInt(version, 10)
+	keys, _ := readNamed[wire.PrivateWorkerKey](ctx, s, KeysDir(wire.WorkerTokenServiceType_NIMBUS)+"/"+id, name)
+	return keys[name]
+}
