@@ -46,7 +46,7 @@ func TestExampleAndDefaults(t *testing.T) {
 	got := load(t, LoadNimbus, Source{File: "example.yaml"})
 
 	want := &Settings{
-		Storm: got.Storm, Host: "127.0.0.1", Port: 6627, BindAddress: "127.0.0.1", Seeds: []string{"127.0.0.1"},
+		Storm: got.Storm, Private: got.Storm, Host: "127.0.0.1", Port: 6627, BindAddress: "127.0.0.1", Seeds: []string{"127.0.0.1"},
 		LocalDir: filepath.Join(root, "storm-local"), BlobsDir: filepath.Join(root, "storm-local/blobs/nimbo"),
 		MaxFrame: 1 << 20, SocketTimeout: 10 * time.Minute, HTTPAddress: "127.0.0.1:6680", MirrorMaxBytes: 10 << 30,
 		BlobSessionExpiry: 10 * time.Minute, FileSessionExpiry: 10 * time.Minute,
@@ -149,13 +149,16 @@ func TestRefusals(t *testing.T) {
 		"nimbo.s3.endpoint=http://id:hunter2@host":                         "AWS_SECRET_ACCESS_KEY",
 		"nimbo.store.url=s3://b?secret=hunter2":                            "must look like",
 		"storm.zookeeper.auth.payload=[hunter2]":                           "must be a string",
-		"nimbus.childopts=-Dp=hunter2 -Djava.security.auth.login.config=f": "cannot authenticate to ZooKeeper",
+		"nimbus.childopts=-Dp=hunter2 -Djava.security.auth.login.config=f": "only by digest",
 
-		"storm.thrift.transport=a.Sasl":                                                   "no SASL",
-		"nimbus.thrift.tls.port=6067":                                                     "TLS",
-		"storm.zookeeper.ssl.enable=true":                                                 "TLS",
-		"storm.zookeeper.auth.scheme=digest":                                              "ZooKeeper",
-		"storm.blobstore.acl.validation.enabled=true":                                     "let everyone in",
+		"storm.thrift.transport=a.Sasl": "Java plug-ins",
+		"storm.thrift.transport=org.apache.storm.security.auth.kerberos.KerberosSaslTransportPlugin": "no Kerberos",
+		"nimbus.thrift.tls.transport=a.Tls":                                               "Java plug-ins",
+		"nimbus.impersonation.authorizer=a.B":                                             "Java plug-ins",
+		"storm.zookeeper.auth.scheme=sasl":                                                "only by digest",
+		"nimbo.s3.kms.key.id=k":                                                           "to be sse-kms",
+		"nimbo.acess.log=f":                                                               "did you mean nimbo.access.log?",
+		"nimbo.access.logs=f":                                                             "did you mean nimbo.access.log?",
 		"nimbus.credential.renewers.classes=[a.B]":                                        "Java plug-ins",
 		"storm.oci.allowed.images=[a]":                                                    "OCI",
 		"storm.scheduler=scheduler.EvenScheduler":                                         "Java plug-ins",
@@ -176,11 +179,11 @@ func TestClientRefusesOnlyWhatItCannotHonour(t *testing.T) {
 	inTree(t, nil)
 	s := load(t, LoadClient, Source{Overrides: []string{
 		"nimbus.authorizer=a.B", "storm.scheduler=a.B", "nimbus.code.sync.freq.secs=0", "nimbus.monitor.freq.secs=x",
-		"storm.thrift.transport=a.Sasl", "nimbus.thrift.transport=" + stormPackage + simple,
+		"storm.thrift.transport=a.Sasl", "nimbus.thrift.transport=" + stormPackage + tlsTransport,
 	}})
 	equal(t, "host and warnings", append(s.Warnings, s.Host), []string{""})
-	_, err := LoadClient(Source{Overrides: []string{"storm.thrift.transport=a.Sasl", "nimbus.thrift.client.use.tls=true"}})
-	fails(t, err, "storm.thrift.transport", "nimbus.thrift.client.use.tls")
+	_, err := LoadClient(Source{Overrides: []string{"storm.thrift.transport=a.Sasl"}})
+	fails(t, err, "storm.thrift.transport")
 }
 
 func TestFromMap(t *testing.T) {

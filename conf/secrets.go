@@ -64,7 +64,11 @@ func scrub(name string, v any) (clean any, kept bool) {
 	case map[string]any:
 		entries := make(map[string]any, len(v))
 		for key, item := range v {
-			if item, kept := scrub(key, item); kept {
+			name := key
+			if is[[]any](item) {
+				name = "" // such as the groups of a user named "secret"
+			}
+			if item, kept := scrub(name, item); kept {
 				entries[key] = item
 			}
 		}

@@ -49,7 +49,7 @@ type Settings struct {
 	}
 	Store struct {
 		URL, Endpoint, Region string
-		CAFile                string // more authorities to trust, in PEM
+		CAFile                string // the authorities to trust, in PEM
 		Encryption, KMSKeyID  string // "", "sse-s3" or "sse-kms"; the last one's key
 		Retention             time.Duration
 		Replication           int

@@ -82,7 +82,7 @@ func TestYAMLErrors(t *testing.T) {
 		"a: 1\n---\nb: 2":          "f:2: a second YAML document",
 		"a:\n - .inf":              "f:2: a: the value is not a finite number",
 		"a: !!int x":               "f:1: a: the value cannot be read as !!int",
-		"a: !java.io.File {b: 1}":  "f:1: a: the tag !java.io.File is not supported",
+		"a: !java.io.File {b: 1}":  "f:1: a: the tag is not supported",
 		"a: {{ template }}":        "f:1: a: a key must be a string",
 		"a: caf\xe9":               "f:1: a: the text is not UTF-8",
 		"a: 1\n\u00a0b: 2":         `the key "\u00a0b" has an invisible character`,
