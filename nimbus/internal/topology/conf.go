@@ -41,17 +41,31 @@ func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.M
 		}
 	}
 	delete(stored, "storm.local.hostname") // every worker would claim Nimbus's host
-	if !has(own, keyDaemonPayload) {
-		delete(stored, keyDaemonPayload)
-	}
 	dropOwnKeys(stored)
 	restoreIntegers(stored)
 	return stored, nil
 }
 
-// keyDaemonPayload is Nimbus's own ZooKeeper password. Storm stores it with
-// every topology, although workers use the topology's credentials.
-const keyDaemonPayload = "storm.zookeeper.auth.payload"
+const (
+	keyDaemonScheme = "storm.zookeeper.auth.scheme"
+	keyScheme       = "storm.zookeeper.topology.auth.scheme"
+	keyPayload      = "storm.zookeeper.topology.auth.payload"
+)
+
+// checkCredentials requires the identity that the topology's ZooKeeper nodes
+// will admit. One inherited from the cluster would admit every other topology.
+func checkCredentials(cluster, submitted conf.Map) error {
+	if cluster.String(keyDaemonScheme) == "" {
+		return nil
+	}
+	if submitted.String(keyScheme) != "digest" {
+		return fmt.Errorf(`the cluster authenticates to ZooKeeper, so the topology must set %s to "digest"`, keyScheme)
+	}
+	if user, password, _ := strings.Cut(submitted.String(keyPayload), ":"); user == "" || password == "" {
+		return fmt.Errorf(`the cluster authenticates to ZooKeeper, so the topology must set %s to "user:password"`, keyPayload)
+	}
+	return nil
+}
 
 func has(c conf.Map, key string) bool {
 	_, ok := c[key]
@@ -66,9 +80,9 @@ func dropOwnKeys(c conf.Map) {
 // there is one, applies instead.
 func dropForbidden(own, cluster conf.Map) {
 	delete(own, "storm.workers.artifacts.dir")
-	if cluster.String("storm.zookeeper.auth.scheme") == "" {
-		delete(own, "storm.zookeeper.topology.auth.scheme")
-		delete(own, "storm.zookeeper.topology.auth.payload")
+	if cluster.String(keyDaemonScheme) == "" {
+		delete(own, keyScheme)
+		delete(own, keyPayload)
 	}
 	if !cluster.Bool("storm.topology.classpath.beginning.enabled") {
 		delete(own, "topology.classpath.beginning")

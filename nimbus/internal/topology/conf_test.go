@@ -2,7 +2,10 @@ package topology
 
 import (
 	"reflect"
+	"strings"
 	"testing"
+
+	"github.com/nimbo-project/nimbo/conf"
 )
 
 type confCase struct {
@@ -22,8 +25,8 @@ var confCases = []confCase{
 		want: `{"topology.acker.executors":null,"topology.max.task.parallelism":null,"topology.kryo.register":{},"topology.kryo.decorators":[]}`,
 	},
 	{
-		name: "withheld", cluster: `{"nimbo.store.url":"s3://b","storm.local.hostname":"n","storm.zookeeper.auth.payload":"secret"}`,
-		conf: `{"nimbo.x":1,"storm.local.hostname":"m"}`, absent: words("nimbo.store.url", "nimbo.x", "storm.local.hostname", keyDaemonPayload),
+		name: "withheld", cluster: `{"nimbo.store.url":"s3://b","storm.local.hostname":"n"}`,
+		conf: `{"nimbo.x":1,"storm.local.hostname":"m"}`, absent: words("nimbo.store.url", "nimbo.x", "storm.local.hostname"),
 	},
 	{
 		name: "kryo", cluster: `{"topology.kryo.register":["Cluster"],"topology.kryo.decorators":["D3"]}`, conf: `{"topology.kryo.register":["A",{"B":"Own"}]}`,
@@ -69,8 +72,8 @@ var confCases = []confCase{
 	},
 	{
 		name: "enabled", cluster: `{"storm.zookeeper.auth.scheme":"digest","storm.topology.classpath.beginning.enabled":true}`,
-		conf: `{"storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
-		want: `{"storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
+		conf: `{` + credentials + `,"topology.classpath.beginning":"x"}`,
+		want: `{` + credentials + `,"topology.classpath.beginning":"x"}`,
 	},
 	{
 		name: "numbers", cluster: `{"topology.max.spout.pending":1e3}`,
@@ -107,4 +110,25 @@ func TestStoredConf(t *testing.T) {
 	for _, c := range confCases {
 		t.Run(c.name, c.run)
 	}
+}
+
+const credentials = `"storm.zookeeper.topology.auth.scheme":"digest","storm.zookeeper.topology.auth.payload":"u:p"`
+
+func TestZooKeeperAuthenticationNeedsTheTopologysOwnCredentials(t *testing.T) {
+	const cluster = `{"storm.zookeeper.auth.scheme":"digest",` + credentials + `}`
+	for _, c := range []struct {
+		scheme, payload any
+		blamed          string
+	}{
+		{nil, "u:p", keyScheme}, {"sasl", "u:p", keyScheme},
+		{"digest", nil, keyPayload}, {"digest", "hunter2", keyPayload}, {"digest", ":hunter2", keyPayload},
+	} {
+		_, err := try(t, cluster, string(conf.Map{keyScheme: c.scheme, keyPayload: c.payload}.JSON()))
+		wantRefusal(t, err, c.blamed)
+		if strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the payload is in %q", err)
+		}
+	}
+	_, err := try(t, cluster, "{}")
+	wantRefusal(t, err, keyScheme)
 }

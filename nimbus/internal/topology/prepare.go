@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/nimbo-project/nimbo/conf"
@@ -41,11 +42,12 @@ type Submission struct {
 
 // Prepare checks a submission and returns the topology to store. Every error
 // is an [InvalidError]. The arguments are not modified, but the result shares
-// memory with them.
+// memory with them. Topologies inherit all of cluster, so it must not hold the
+// daemon's secrets.
 //
 // Left to the caller: authorization, whether the name is free, whether the
-// [Topology.BlobKeys] are readable, and the credentials that
-// supervisor.run.worker.as.user and ZooKeeper authentication require.
+// [Topology.BlobKeys] are readable, and the user that
+// supervisor.run.worker.as.user requires.
 func Prepare(cluster conf.Map, s Submission) (*Topology, error) {
 	if err := CheckName(s.Name); err != nil {
 		return nil, err
@@ -66,7 +68,7 @@ func prepare(cluster conf.Map, s Submission) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPolicy(cluster, submitted, parts); err != nil {
+	if err := cmp.Or(checkPolicy(cluster, submitted, parts), checkCredentials(cluster, submitted)); err != nil {
 		return nil, err
 	}
 	stored, err := storedConf(cluster, submitted, s, parts)

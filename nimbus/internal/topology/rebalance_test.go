@@ -102,7 +102,7 @@ func TestRebalanceResourcesDisplaceOtherSpellings(t *testing.T) {
 func TestRebalanceProtectsKeys(t *testing.T) {
 	const cluster = `{"storm.messaging.netty.authentication":true, "storm.zookeeper.auth.scheme":"digest"}`
 	const classpath = "topology.classpath.beginning"
-	old := prepared(t, cluster, "")
+	old := prepared(t, cluster, "{"+credentials+"}")
 	next, _ := rebalanced(t, cluster, old, overriding(`{
 		"storm.id":"x", "topology.name":"x", "nimbo.store.url":"x", "storm.local.hostname":"x",
 		"topology.submitter.user":"x", "topology.submitter.principal":"x", "storm.zookeeper.superACL":"x",

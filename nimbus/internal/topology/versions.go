@@ -53,7 +53,7 @@ func baseConf(cluster conf.Map, version *string) (conf.Map, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read Storm %s from the cluster's %s: %w", chosen, keyClasspaths, err)
 	}
-	return base, nil
+	return base.ForTopologies(), nil
 }
 
 // chooseVersion picks, from Nimbus's own version and the installed ones of the

@@ -38,12 +38,13 @@ func TestAnotherVersionsFilesAreTheBase(t *testing.T) {
 		}
 		return &fstest.MapFile{Data: b.Bytes()}
 	}
+	const secrets = "storm.zookeeper.auth.payload: u:p\nui.https.key.password: p\n"
 	dir := t.TempDir()
 	if err := os.CopyFS(dir, fstest.MapFS{
 		"lib/a.jar":         jar("a: 10_000\nb: defaults\n"),
 		"lib/b.jar":         jar("a: shadowed\n"),
 		"lib/README":        {},
-		"conf/storm.yaml":   {Data: []byte("b: old\nb: settings\nc: [yes, \"no\", 768.0]\n")},
+		"conf/storm.yaml":   {Data: []byte("b: old\nb: settings\nc: [yes, \"no\", 768.0]\n" + secrets)},
 		"bad/defaults.yaml": {Data: []byte("a: [\n")},
 		"bad/cut.jar":       {Data: []byte("PK")},
 	}); err != nil {
@@ -58,7 +59,7 @@ func TestAnotherVersionsFilesAreTheBase(t *testing.T) {
 	}
 	good := cluster("absent", "lib/README", "lib/*", "conf")
 	confCase{
-		cluster: good, edit: version("1.2.0"), absent: words("ours"),
+		cluster: good, edit: version("1.2.0"), absent: words("ours", "storm.zookeeper.auth.payload", "ui.https.key.password"),
 		want: `{"a":10000,"b":"settings","c":[true,"no",768.0],"topology.workers":1,"topology.message.timeout.secs":30}`,
 	}.run(t)
 	confCase{cluster: good, edit: version("2.8.0"), want: `{"ours":true}`, absent: words("a")}.run(t)
