@@ -19,8 +19,8 @@ type Config struct {
 	// Digest is the "user:password" to authenticate with. With one, a created node admits only that identity and
 	// those of Op.Grant; without, anyone.
 	Digest string
-	// TLS is nil for plain connections.
-	TLS *tls.Config
+	// TLS returns a new configuration for each connection. It is nil for plain ones.
+	TLS func() *tls.Config
 	Log *slog.Logger
 }
 
@@ -43,8 +43,8 @@ func ConfigOf(settings *conf.Settings, log *slog.Logger) (Config, error) {
 		Truststore: storm.String(ssl + "truststore.path"), TruststorePassword: storm.String(ssl + "truststore.password"),
 	}
 	var err error
-	if config.TLS, err = files.Client(storm.Bool(ssl + "hostnameVerification")); err != nil {
-		return Config{}, fmt.Errorf("%s*: %w", ssl, err)
+	if config.TLS, err = files.Clients(storm.Bool(ssl + "hostnameVerification")); err != nil {
+		return Config{}, fmt.Errorf("%s%w", ssl, err) // err starts with the store's role
 	}
 	return config, nil
 }
