@@ -1,0 +1,205 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/coord"
+)
+
+// ErrInsecure means that a node has the wrong ACL, and that this Nimbus may not or cannot repair it.
+var ErrInsecure = errors.New("a ZooKeeper node has the wrong ACL")
+
+// topologyRights is what a topology's workers may do to its node in each directory.
+var topologyRights = map[string]coord.Rights{
+	StormsDir: coord.ReadOnly, AssignmentsDir: coord.ReadOnly, CredentialsDir: coord.ReadOnly, LogConfigsDir: coord.ReadOnly,
+	WorkerBeatsDir: coord.Full, ErrorsDir: coord.Full, BackpressureDir: coord.Full,
+}
+
+// ZooKeeperIdentity returns the identity with which the topology's workers use ZooKeeper, or "" if they have none.
+func (d *Definition) ZooKeeperIdentity() string {
+	if d == nil || d.Conf.String("storm.zookeeper.topology.auth.scheme") != "digest" {
+		return ""
+	}
+	return coord.DigestIdentity(d.Conf.String("storm.zookeeper.topology.auth.payload"))
+}
+
+// EnforceACLs checks, and unless that is turned off repairs, the ACLs of Storm's nodes and of Nimbo's. It does nothing
+// without ZooKeeper authentication. It closes what unknown topologies have left, which the leader's sweep then deletes.
+func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error {
+	storm := settings.Private
+	if !settings.ZooKeeperAuth() || !storm.Bool("storm.nimbus.zookeeper.acls.check") {
+		return nil
+	}
+	a := &audit{
+		zk: s.zk, repair: storm.Bool("storm.nimbus.zookeeper.acls.fixup"),
+		daemon: coord.DigestIdentity(storm.String("storm.zookeeper.auth.payload")),
+		super:  storm.String("storm.zookeeper.superACL"), drpc: storm.String("storm.zookeeper.drpcACL"),
+	}
+	if a.super != a.daemon {
+		s.log.Warn("storm.zookeeper.superACL is not the digest identity of storm.zookeeper.auth.payload, " +
+			"so the daemons cannot read or delete what workers write, and without it workers do not start")
+	}
+	var err error
+	if a.topologies, err = s.zooKeeperIdentities(ctx); err == nil {
+		err = a.run(ctx)
+	}
+	if errors.Is(err, coord.ErrDenied) {
+		return fmt.Errorf("%w: %s: %w", ErrInsecure, s.zk.Location(), err)
+	}
+	if n := a.repaired.Load(); n > 0 {
+		s.log.Info("repaired ZooKeeper ACLs", "nodes", n)
+	}
+	return err
+}
+
+// zooKeeperIdentities returns the identity of each topology whose conf can be read.
+func (s *State) zooKeeperIdentities(ctx context.Context) (map[string]string, error) {
+	if err := s.zk.Sync(ctx); err != nil {
+		return nil, err
+	}
+	ids, err := coord.List(ctx, s.zk, StormsDir)
+	topologies := make([]*Topology, len(ids))
+	for i, id := range ids {
+		topologies[i] = &Topology{ID: id}
+	}
+	s.define(ctx, topologies)
+	identities := make(map[string]string, len(ids))
+	for _, t := range topologies {
+		if t.Definition == nil {
+			s.log.Warn("cannot tell a topology's ZooKeeper identity, so its nodes keep the one they have", "topology", t.ID, "error", t.Problem)
+		} else if identities[t.ID] = t.ZooKeeperIdentity(); identities[t.ID] == "" {
+			s.log.Warn("a topology was submitted without ZooKeeper authentication, which locks its workers out; submit it again", "topology", t.ID)
+		}
+	}
+	return identities, err
+}
+
+// An audit repairs a node after its children. A node with the right ACL thus vouches for all below it, and a start-up
+// that finds nothing wrong does not visit each blob or each worker's node.
+type audit struct {
+	zk                  coord.Client
+	repair              bool
+	daemon, super, drpc string
+	topologies          map[string]string
+	repaired            atomic.Int64
+}
+
+func (a *audit) run(ctx context.Context) error {
+	// How many levels below each directory are visited even if it is right.
+	depths := map[string]int{
+		"/nimbo": 1, "/secretkeys": 3, SupervisorsDir: 0, ProfilerDir: 0, nimbusesDir: 0, latchDir: 0,
+		"/blobstore": 0, "/blobstoremaxkeysequencenumber": 0, // left by Storm's Nimbus
+	}
+	for dir := range topologyRights {
+		depths[dir] = 1
+	}
+	// The root may hold other programs' nodes, so it is not walked.
+	if _, err := a.settle(ctx, "/", func() error { return nil }); err != nil {
+		return err
+	}
+	for _, dir := range slices.Sorted(maps.Keys(depths)) {
+		if err := a.walk(ctx, dir, depths[dir]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *audit) walk(ctx context.Context, node string, depth int) error {
+	seen := map[string]bool{}
+	children := func() error {
+		names, err := coord.List(ctx, a.zk, node)
+		if err != nil {
+			return err
+		}
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(64)
+		for _, name := range names {
+			if !seen[name] {
+				seen[name] = true
+				group.Go(func() error { return a.walk(ctx, node+"/"+name, depth-1) })
+			}
+		}
+		return group.Wait()
+	}
+	repaired, err := a.settle(ctx, node, children)
+	if err == nil && (depth > 0 || repaired) { // after a repair, for those created while it was still open
+		err = children()
+	}
+	return err
+}
+
+// settle checks one node, and if it is wrong calls before and repairs it.
+func (a *audit) settle(ctx context.Context, node string, before func() error) (repaired bool, err error) {
+	has, err := a.zk.ACL(ctx, node)
+	if err != nil {
+		return false, unlessGone(err)
+	}
+	want := a.wanted(node, has)
+	if maps.Equal(has, want) {
+		return false, nil
+	}
+	if !a.repair {
+		return false, fmt.Errorf("%w: %s; repair it, or set storm.nimbus.zookeeper.acls.fixup to true",
+			ErrInsecure, path.Join(a.zk.Location().Root, node))
+	}
+	if err := before(); err != nil {
+		return false, err
+	}
+	if err := a.zk.SetACL(ctx, node, want); err != nil {
+		return false, unlessGone(err)
+	}
+	a.repaired.Add(1)
+	return true, nil
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, coord.ErrNoNode) {
+		return nil
+	}
+	return err
+}
+
+// wanted returns the ACL that a node needs, with the entries of its present one that may stay.
+func (a *audit) wanted(node string, has coord.ACL) coord.ACL {
+	want := coord.ACL{a.daemon: coord.Full}
+	grant := func(identity string, rights coord.Rights) {
+		if identity != "" {
+			want[identity] |= rights
+		}
+	}
+	allow := func(identity string, rights coord.Rights) {
+		if has[identity] == rights {
+			grant(identity, rights)
+		}
+	}
+	allow(a.super, coord.Full)
+
+	names := strings.Split(node, "/")[1:]
+	switch rights := topologyRights["/"+names[0]]; {
+	case strings.HasPrefix(node, "/secretkeys/DRPC/") && len(names) == 4:
+		grant(a.drpc, coord.ReadOnly)
+	case strings.HasPrefix(node+"/", "/secretkeys/DRPC/"):
+		allow(a.drpc, coord.ReadOnly)
+	case rights != 0 && len(names) > 1:
+		identity, known := a.topologies[names[1]]
+		grant(identity, rights)
+		// It may be running without readable blobs, or have been submitted to the leader a moment ago.
+		for identity := range has {
+			if !known && strings.HasPrefix(identity, "digest:") {
+				allow(identity, rights)
+			}
+		}
+	}
+	return want
+}
