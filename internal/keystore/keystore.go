@@ -12,7 +12,7 @@ import (
 type Files struct {
 	Keystore, KeystorePassword     string
 	Truststore, TruststorePassword string
-	// Cert and Key are PEM files that stand in for a Keystore.
+	// Cert and Key are PEM files that stand in for a Keystore. As in Storm, they win over one.
 	Cert, Key string
 }
 
@@ -103,7 +103,7 @@ func (f Files) Clients(verifyHostname bool) (func() *tls.Config, error) {
 // identity returns nil if the Files name none.
 func (f Files) identity() (*watched[*tls.Certificate], error) {
 	switch {
-	case f.Keystore != "":
+	case f.Keystore != "" && (f.Cert == "" || f.Key == ""):
 		return watch(func() (*tls.Certificate, error) {
 			return load("keystore", f.Keystore, func(data []byte) (*tls.Certificate, error) {
 				return decodeKeystore(data, f.KeystorePassword)

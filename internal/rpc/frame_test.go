@@ -34,7 +34,7 @@ func play(input []byte) (*Server, *scriptedConn) {
 	s := &Server{Processor: wire.NewNimbusProcessor(handler{}), MaxFrame: 1 << 20, Log: slog.New(slog.DiscardHandler)}
 	s.prepare()
 	conn := &scriptedConn{in: bytes.NewReader(input)}
-	(&serverConn{server: s, conn: conn}).serve()
+	(&serverConn{server: s, conn: conn}).serve(Transport{})
 	return s, conn
 }
 
