@@ -37,6 +37,7 @@ type Store struct {
 func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, error) {
 	b, err := bucket.Open(bucket.Config{
 		URL: settings.Store.URL, Endpoint: settings.Store.Endpoint, Region: settings.Store.Region,
+		CAFile: settings.Store.CAFile, Encryption: settings.Store.Encryption, KMSKeyID: settings.Store.KMSKeyID,
 	})
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -34,6 +35,7 @@ type S3 struct {
 	env    []string
 	health string // a path that answers 200 once the server is ready
 	client *minio.Client
+	tls    *tls.Config // nil without TLS
 }
 
 var (
@@ -154,7 +156,7 @@ func (s *S3) start() error {
 	if err := s.server.start(s.env, s.argv[0], s.argv[1:]...); err != nil {
 		return err
 	}
-	probe := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	probe := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: s.tls}}
 	return s.server.await(func() bool {
 		resp, err := probe.Get(s.Endpoint + s.health)
 		if err != nil {

@@ -33,11 +33,15 @@ var (
 	ErrCorrupt = errors.New("corrupt data")
 )
 
-// Config holds the settings nimbo.store.url, nimbo.s3.endpoint and nimbo.s3.region.
+// Config holds the settings nimbo.store.url and nimbo.s3.*.
 type Config struct {
 	URL      string // s3://bucket/prefix or file:///dir
 	Endpoint string // empty for AWS
 	Region   string // empty to take it from the AWS environment, or else from the bucket
+
+	CAFile     string // the authorities to trust; empty for the system's
+	Encryption string // "sse-s3" or "sse-kms"; empty for the bucket's default
+	KMSKeyID   string // empty for the server's default key
 }
 
 // Entry describes an object.

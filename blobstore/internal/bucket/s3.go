@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
@@ -21,9 +22,10 @@ type s3 struct {
 	client   *minio.Core
 	keys     *keychain
 	bucket   string
-	prefix   string // empty, or ending in a slash
-	endpoint string // for messages
-	region   string // for messages: the region and where it came from
+	prefix   string             // empty, or ending in a slash
+	endpoint string             // for messages
+	region   string             // for messages: the region and where it came from
+	sse      encrypt.ServerSide // may be nil
 	stall    time.Duration
 	backoff  time.Duration // before the first retry
 }
@@ -50,7 +52,16 @@ func openS3(u *url.URL, config Config) (Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
+	sse, err := encryptionOf(config)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := newTransport(config.CAFile)
+	if err != nil {
+		return nil, err
+	}
 	s := &s3{
+		sse:      sse,
 		keys:     newKeychain(region),
 		bucket:   u.Host,
 		prefix:   prefix,
@@ -63,7 +74,7 @@ func openS3(u *url.URL, config Config) (Bucket, error) {
 		Creds:      s.keys.signing,
 		Secure:     endpoint.Scheme == "https",
 		Region:     region,
-		Transport:  newTransport(),
+		Transport:  encryptionGuard{transport},
 		MaxRetries: 1,
 	})
 	if err != nil {

@@ -74,7 +74,9 @@ func badCredentials(code string) bool {
 }
 
 func (s *s3) classify(err error) error {
-	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrMisconfigured) {
+	if request, ok := errors.AsType[*url.Error](err); ok && errors.Is(request.Err, ErrMisconfigured) {
+		return request.Err
+	} else if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrMisconfigured) {
 		return err
 	} else if fault, ok := errors.AsType[bodyError](err); ok {
 		return fault
@@ -86,7 +88,7 @@ func (s *s3) classify(err error) error {
 	}
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return misconfigured("the certificate of nimbo.s3.endpoint %s is not trusted (SSL_CERT_FILE names a private authority): %w", s.endpoint, err)
+		return misconfigured("the certificate of nimbo.s3.endpoint %s is not trusted (nimbo.s3.ca.file names a private authority): %w", s.endpoint, err)
 	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, new(tls.RecordHeaderError)):
 		return misconfigured("nimbo.s3.endpoint %s does not speak TLS: %w", s.endpoint, err)
 	}
@@ -121,6 +123,9 @@ func (s *s3) classifyReply(r minio.ErrorResponse) error {
 		"XMinioAdminBucketQuotaExceeded", "QuotaExceeded",
 		"BadDigest", "XAmzContentChecksumMismatch": // we checked the body as it left, so it was damaged on the way
 		return fmt.Errorf("%w: %s: %s", ErrUnavailable, s.endpoint, said)
+	}
+	if err := s.classifyEncryption(r, said); err != nil {
+		return err
 	}
 	switch status := r.StatusCode; {
 	case badCredentials(r.Code):

@@ -41,7 +41,7 @@ func (s *s3) put(ctx context.Context, key string, body *io.SectionReader, crc32c
 	if err != nil {
 		return err
 	}
-	options.DisableContentSha256 = true
+	options.DisableContentSha256, options.ServerSideEncryption = true, s.sse
 	options.UserMetadata = map[string]string{checksumHeader: encodeChecksum(crc32c)}
 	_, err = s.client.PutObject(ctx, s.bucket, key, data, body.Size(), "", "", options)
 	return err
@@ -76,7 +76,7 @@ type s3Upload struct {
 
 func (s *s3) Begin(ctx context.Context, name string) (Multipart, error) {
 	upload := &s3Upload{s3: s, name: name}
-	options := minio.PutObjectOptions{UserMetadata: map[string]string{"X-Amz-Checksum-Algorithm": "CRC32C"}}
+	options := minio.PutObjectOptions{ServerSideEncryption: s.sse, UserMetadata: map[string]string{"X-Amz-Checksum-Algorithm": "CRC32C"}}
 	retried := false
 	err := s.do(ctx, "begin upload of", name, func(ctx context.Context, key string) (err error) {
 		if retried {
@@ -126,7 +126,7 @@ func (u *s3Upload) Complete(ctx context.Context) error {
 	for i, part := range stored {
 		parts[i] = minio.CompletePart{PartNumber: part.number, ETag: part.etag, ChecksumCRC32C: encodeChecksum(part.crc32c)}
 	}
-	return u.s3.do(ctx, op, u.name, func(ctx context.Context, key string) error {
+	err = u.s3.do(ctx, op, u.name, func(ctx context.Context, key string) error {
 		patient := withStallLimit(ctx, u.s3.stall+time.Duration(size/joinRate)*time.Second)
 		_, err := u.s3.client.CompleteMultipartUpload(patient, u.s3.bucket, key, u.id, parts, minio.PutObjectOptions{})
 		if reply(err).Code != minio.NoSuchUpload {
@@ -139,6 +139,10 @@ func (u *s3Upload) Complete(ctx context.Context) error {
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return u.s3.confirmUpload(ctx, u.name)
 }
 
 // uploads returns the unfinished uploads whose keys start with prefix.

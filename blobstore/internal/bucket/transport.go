@@ -2,26 +2,53 @@ package bucket
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // idleConnections is how many connections stay open between bursts. More may be in use.
 const idleConnections = 256
 
 // newTransport speaks HTTP/1.1, so that parallel transfers get a connection each.
-func newTransport() http.RoundTripper {
+func newTransport(caFile string) (http.RoundTripper, error) {
+	roots, err := readAuthorities(caFile)
 	return stallGuard{&http.Transport{
+		TLSClientConfig:     &tls.Config{RootCAs: roots},
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
 		MaxIdleConnsPerHost: idleConnections,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
-	}}
+	}}, err
+}
+
+// readAuthorities returns nil, which stands for the system's, if there is no file.
+func readAuthorities(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(file)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	if err != nil {
+		return nil, misconfigured("nimbo.s3.ca.file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(data) {
+		return nil, misconfigured("nimbo.s3.ca.file %s holds no certificate in PEM form", file)
+	}
+	return roots, nil
 }
 
 type stallLimitKey struct{}
