@@ -18,11 +18,13 @@ var (
 )
 
 // WithoutSecrets returns a copy of m that is fit for a reply. It leaves out whatever is named as a password, a secret,
-// an access key or a ZooKeeper payload: keys, entries of nested maps, and the options in *.childopts.
+// an access key or a ZooKeeper payload: keys, entries of nested maps, and the options in *.childopts. It also
+// leaves out ZooKeeper digest identities, which are unsalted hashes of passwords.
 func (m Map) WithoutSecrets() Map {
 	out := make(Map, len(m))
 	for key, v := range m {
-		if v, kept := scrub(key, plain(v)); kept {
+		isHash := strings.HasSuffix(key, "ACL") && strings.HasPrefix(m.String(key), "digest:")
+		if v, kept := scrub(key, plain(v)); kept && !isHash {
 			out[key] = v
 		}
 	}

@@ -18,6 +18,7 @@ worker.childopts: -Xmx1g -Djavax.net.ssl.keyStorePassword="a hunter2" -Dpassword
 storm.metrics.reporters: [{class: A, password: hunter2}]
 storm.group.mapping.service.params: {storm.fixed.group.mapping: {secret: [agents]}}
 storm.zookeeper.topology.auth.payload: "t:needed"
+storm.zookeeper.superACL: "digest:storm:needed"
 topology.environment: {AWS_SECRET_ACCESS_KEY: needed, TZ: UTC}
 `
 
@@ -29,7 +30,7 @@ func TestSecretsStayWithTheDaemon(t *testing.T) {
 
 	stored, reply := string(s.Storm.JSON()), string(s.Storm.WithoutSecrets().JSON())
 	equal(t, "secrets stored", strings.Count(stored, "hunter2")+strings.Count(stored, "12345"), 0)
-	equal(t, "secrets for workers stored", strings.Count(stored, "needed"), 2)
+	equal(t, "secrets for workers stored", strings.Count(stored, "needed"), 3)
 	equal(t, "secrets for workers in a reply", strings.Count(reply, "needed"), 0)
 	equal(t, "environment in a reply", s.Storm.WithoutSecrets().Map("topology.environment"), Map{"TZ": "UTC"})
 	equal(t, "options", s.Storm.String("worker.childopts"), "-Xmx1g -Dpassword.file=/f")

@@ -2,7 +2,10 @@ package coord
 
 import (
 	"errors"
+	"io"
 	"maps"
+	"net"
+	"strings"
 	"sync"
 	"testing"
 
@@ -50,6 +53,19 @@ func TestGrantDoesNothingWithoutAuthentication(t *testing.T) {
 	if acl := must(c.ACL(t.Context(), "/a")); !maps.Equal(acl, ACL{Anyone: Full}) {
 		t.Errorf("ACL = %v", acl)
 	}
+}
+
+func TestRefusedCredentialsEndTheConnection(t *testing.T) {
+	client, server := net.Pipe()
+	go func() {
+		_, _ = server.Read(make([]byte, 100))
+		_, _ = io.WriteString(server, "\x00\x00\x00\x10"+"\xff\xff\xff\xfc"+strings.Repeat("\x00", 8)+"\xff\xff\xff\x8d") // AuthFailed
+	}()
+	socket := &handshake{Conn: client}
+	if socket.finish("storm:secret") || !strings.Contains(socket.failure().Error(), "storm.zookeeper.auth.scheme") {
+		t.Errorf("failure = %v", socket.failure())
+	}
+	want(t, errorOf(socket.Write([]byte("request"))), io.ErrClosedPipe)
 }
 
 func TestNoRequestOvertakesTheCredentials(t *testing.T) {
