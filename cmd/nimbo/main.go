@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
@@ -73,9 +74,21 @@ func (g *globals) withClient(ctx context.Context, do func(context.Context, *clie
 	if err != nil {
 		return err
 	}
-	c, err := client.Dial(ctx, client.Config{Seeds: settings.Seeds, Port: settings.Port, Timeout: cmp.Or(settings.SocketTimeout, never)})
+	opts, port, err := transport.ToNimbus(settings)
+	if err != nil {
+		return err
+	}
+	config := client.Config{Seeds: settings.Seeds, Port: port, Timeout: cmp.Or(opts.Timeout, never), TLS: opts.TLS}
+	portKey := "nimbus.thrift.port"
+	if opts.TLS != nil {
+		portKey = "nimbus.thrift.tls.port"
+	}
+	if login := opts.SASL; login != nil {
+		config.Mechanism, config.User, config.Password = login.Mechanism, login.User, login.Password
+	}
+	c, err := client.Dial(ctx, config)
 	if errors.Is(err, client.ErrUnavailable) {
-		return fmt.Errorf("%w (check nimbus.seeds and nimbus.thrift.port)", err)
+		return fmt.Errorf("%w (check nimbus.seeds and %s)", err, portKey)
 	} else if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func rebalanceCommand(g *globals) *cobra.Command {
 	cmd.Long = `Stop the topology's spouts now. After a wait, Nimbus applies the changes, assigns the executors afresh and restores
 the topology's status.
 
-Each -c also overrides a setting of the topology, and beats -t, unless it only says where the cluster is.`
+Each -c also overrides a setting of the topology, and beats -t, unless it only says how to reach the cluster.`
 	cmd.Example = "  nimbo rebalance words -w 10 -n 4 -e split=8 -c topology.max.spout.pending=500"
 	r := rebalancing{Executors: map[string]int{}, Resources: map[string]map[string]float64{}, Conf: map[string]any{}}
 	wait := waitFlag(cmd, "the change")
@@ -48,11 +48,12 @@ Each -c also overrides a setting of the topology, and beats -t, unless it only s
 	return cmd
 }
 
-// locatesCluster reports whether a setting says where the cluster is. The caller's way to it, such as a tunnel, need
-// not be the workers'.
+// locatesCluster reports whether a setting says how to reach the cluster. The caller's way to it, such as a tunnel, need
+// not be the workers', and the caller's credentials are not theirs.
 func locatesCluster(key string) bool {
-	return strings.HasPrefix(key, "nimbo.") || slices.Contains([]string{
+	return strings.HasPrefix(key, "nimbo.") || strings.HasPrefix(key, "nimbus.thrift.tls.") || slices.Contains([]string{
 		"nimbus.seeds", "nimbus.host", "nimbus.thrift.port", "storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root",
+		"storm.thrift.transport", "nimbus.thrift.transport", "nimbus.thrift.client.use.tls", "java.security.auth.login.config",
 	}, key)
 }
 

@@ -33,19 +33,23 @@ type scriptedNimbus struct {
 }
 
 func startScripted(t *testing.T, counts ...int64) *scriptedNimbus {
+	return startScriptedWith(t, rpc.Transport{}, counts...)
+}
+
+func startScriptedWith(t *testing.T, transport rpc.Transport, counts ...int64) *scriptedNimbus {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	n := &scriptedNimbus{t: t, port: l.Addr().(*net.TCPAddr).Port, sent: make(chan any, 1), counts: counts}
 	server := &rpc.Server{Processor: wire.NewNimbusProcessor(n), MaxFrame: 1 << 20, Log: slog.New(slog.DiscardHandler)}
-	go func() { _ = server.Serve(l) }()
+	go func() { _ = server.ServeWith(l, transport) }()
 	t.Cleanup(func() { _ = server.Shutdown(t.Context()) })
 	return n
 }
 
 func (n *scriptedNimbus) GetLeader(context.Context) (*wire.NimbusSummary, error) {
-	return &wire.NimbusSummary{Host: "127.0.0.1", Port: int32(n.port)}, nil
+	return &wire.NimbusSummary{Host: "127.0.0.1", Port: int32(n.port), TlsPort: new(int32(n.port))}, nil
 }
 
 func (n *scriptedNimbus) GetTopologySummaryByName(_ context.Context, name string) (*wire.TopologySummary, error) {

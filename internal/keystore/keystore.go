@@ -89,8 +89,10 @@ func (f Files) Clients(verifyHostname bool) (func() *tls.Config, error) {
 		config.InsecureSkipVerify = true // crypto/tls cannot skip the name alone
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			opts := x509.VerifyOptions{Roots: authorities.current(), Intermediates: poolOf(state.PeerCertificates[1:])}
-			_, err := state.PeerCertificates[0].Verify(opts)
-			return err
+			if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
+				return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+			}
+			return nil
 		}
 	}
 	return func() *tls.Config {

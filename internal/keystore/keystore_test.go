@@ -122,6 +122,8 @@ func TestReload(t *testing.T) {
 	first, second := testbed.NewCA(t), testbed.NewCA(t)
 	f := stores(first.Issue(t, "old").P12, first.JKS)
 	server, oldClient := configs(t, f, true)
+	renewed, err := f.Client(false)
+	check(t, err)
 	clients, err := f.Clients(true)
 	check(t, err)
 	_, newClient := configs(t, stores(second.Issue(t, "c").P12, second.P12), true)
@@ -133,7 +135,8 @@ func TestReload(t *testing.T) {
 	}
 	check(t, os.Rename(second.Issue(t, "new").JKS, f.Keystore))
 	check(t, os.Rename(second.PEM, f.Truststore))
-	if meet(t, server, newClient) != "new" || meet(t, server, clients()) != "new" || meet(t, server, oldClient) != "" {
+	if meet(t, server, newClient) != "new" || meet(t, server, renewed) != "new" ||
+		meet(t, server, clients()) != "new" || meet(t, server, oldClient) != "" {
 		t.Error("the new files are not in use")
 	}
 }

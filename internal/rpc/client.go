@@ -30,9 +30,9 @@ type Options struct {
 	Timeout time.Duration
 	// AliasChunks saves a copy of each download chunk. The chunk is then valid only until the next call.
 	AliasChunks bool
-	// SASL or TLS selects that transport. TLS is called for each connection, whose host is the default ServerName.
+	// SASL or TLS selects that transport. TLS takes a missing ServerName from the address.
 	SASL *sasl.Client
-	TLS  func() *tls.Config
+	TLS  *tls.Config
 }
 
 // A Conn is a connection to a Thrift server, and a thrift.TClient. It makes one call at a time; only Close may be

@@ -173,7 +173,7 @@ func (c *Conn) handshake(ctx context.Context, host string) (err error) {
 }
 
 func (c *Conn) startTLS(host string) error {
-	config := c.opts.TLS().Clone()
+	config := c.opts.TLS.Clone()
 	if config.ServerName == "" {
 		config.ServerName = host
 	}

@@ -39,7 +39,7 @@ func tlsPair(tb testing.TB) (Transport, Options) {
 	files := keystore.Files{Cert: cert.PEM, Key: cert.KeyPEM, Truststore: ca.PEM}
 	server, err := files.Server(true)
 	check(tb, err)
-	client, err := files.Clients(true)
+	client, err := files.Client(true)
 	check(tb, err)
 	return Transport{TLS: server}, Options{TLS: client}
 }
@@ -165,7 +165,7 @@ func TestBadUnframedRequests(t *testing.T) {
 		"dropped a stalled client": call + "\x0b\x00\x01\x00\x10\x00\x00",
 	} {
 		b := startWith(t, &Server{StallTimeout: time.Second}, handler{}, transport)
-		conn, err := tls.Dial("tcp", b.address, opts.TLS())
+		conn, err := tls.Dial("tcp", b.address, opts.TLS)
 		check(t, err)
 		_, err = io.WriteString(conn, data)
 		check(t, err)
@@ -260,7 +260,6 @@ func TestSubjectName(t *testing.T) {
 	if got, err := subjectName(der); err != nil || got != want {
 		t.Errorf("got %s, %v\nwant %s", got, err, want)
 	}
-	t.Logf("%x", der)
 	if got, err := subjectName([]byte{0x30, 0}); err == nil {
 		t.Errorf("an empty subject gave %q", got)
 	}

@@ -53,7 +53,7 @@ func (a attribute) String() string {
 		keyword = a.Type.String()
 	}
 	var text string
-	if _, err := asn1.Unmarshal(a.Value.FullBytes, &text); err != nil || !known {
+	if _, err := asn1.Unmarshal(a.Value.FullBytes, &text); err != nil || !known || a.Value.Tag == asn1.TagNumericString {
 		return keyword + "=#" + hex.EncodeToString(a.Value.FullBytes)
 	}
 	first, last := len(text)-len(strings.TrimLeft(text, " \r")), len(strings.TrimRight(text, " \r"))

@@ -100,7 +100,7 @@ func dialOptions(m conf.Map, daemon string) (opts rpc.Options, err error) {
 	key := daemon + ".thrift.client.use.tls"
 	if m.Bool(key) {
 		prefix := daemon + ".thrift.tls.client."
-		opts.TLS, err = files(m, prefix).Clients(true)
+		opts.TLS, err = files(m, prefix).Client(false) // Storm checks no host name, so its certificates often have none
 		return opts, blame(prefix, err)
 	}
 	if m[key] != nil && !strings.EqualFold(m.String(key), "false") {

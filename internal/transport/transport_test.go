@@ -101,9 +101,11 @@ func digest(t *testing.T, user, password string) values {
 	return values{transportKey: testbed.DigestTransport, jaasKey: testbed.JAAS(t, map[string]string{user: password}, user)}
 }
 
+// mutualTLS gives the server a certificate that names no host, as keytool's are by default.
 func mutualTLS(t *testing.T, ca *testbed.Certificate) values {
+	nameless := func(c *x509.Certificate) { c.DNSNames, c.IPAddresses = nil, nil }
 	return testbed.With(values{tlsPortKey: 6067, "nimbus.thrift.client.use.tls": true},
-		ca.Issue(t, "nimbus").Stores(server), ca.Issue(t, "alice").Stores(client))
+		ca.Issue(t, "nimbus", nameless).Stores(server), ca.Issue(t, "alice").Stores(client))
 }
 
 func TestClientsOverEachTransport(t *testing.T) {
@@ -140,7 +142,6 @@ func TestClientsOverEachTransport(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	ca, other := testbed.NewCA(t), testbed.NewCA(t)
 	secure, login := mutualTLS(t, ca), digest(t, "alice", "right")
-	elsewhere := ca.Issue(t, "nimbus", func(c *x509.Certificate) { c.IPAddresses = []net.IP{{127, 0, 0, 2}} })
 	for name, c := range map[string]struct {
 		server, client values
 		want           string
@@ -154,7 +155,7 @@ func TestRefusals(t *testing.T) {
 		"expired client":   {secure, ca.Issue(t, "alice", testbed.Expired).Stores(client), "expired certificate"},
 		"untrusted client": {secure, values{client + "keystore.path": other.Issue(t, "alice").P12}, "unknown certificate authority"},
 		"untrusted server": {secure, values{client + "truststore.path": other.P12}, "unknown authority"},
-		"other host":       {testbed.With(secure, elsewhere.Stores(server)), nil, "not 127.0.0.1"},
+		"expired server":   {testbed.With(secure, ca.Issue(t, "nimbus", testbed.Expired).Stores(server)), nil, "has expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := whoAmI(t, testbed.With(serve(t, c.server, nil), c.client)); !strings.Contains(got, c.want) {

@@ -46,9 +46,7 @@ type Config struct {
 // options never leaves out security that the Config asks for.
 func (config Config) options() (rpc.Options, error) {
 	opts := rpc.Options{MaxFrame: maxReply, Timeout: cmp.Or(config.Timeout, defaultTimeout), AliasChunks: true}
-	if config.TLS != nil {
-		opts.TLS = config.TLS.Clone
-	}
+	opts.TLS = config.TLS.Clone()
 	switch mechanism := cmp.Or(config.Mechanism, sasl.Digest); {
 	case config.Timeout < 0:
 		return opts, fmt.Errorf("the timeout %v is negative", config.Timeout)
