@@ -34,6 +34,7 @@ func nimbusCommand(g *globals) *cobra.Command {
 				return err
 			}
 			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			slog.SetDefault(log)
 			for _, warning := range settings.Warnings {
 				log.Warn(warning)
 			}
