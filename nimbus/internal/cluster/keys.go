@@ -20,9 +20,13 @@ func (s *State) WorkerKeys(ctx context.Context, service wire.WorkerTokenServiceT
 	return keys, err
 }
 
-// NimbusKey returns the key of a token for Nimbus, or nil. The id comes from a caller who has not logged in.
+// NimbusKey returns the key of a live topology's token for Nimbus, or nil. The id comes from a caller who has not
+// logged in.
 func (s *State) NimbusKey(ctx context.Context, id string, version int64) *wire.PrivateWorkerKey {
 	if !coord.ValidName(id) || s.zk.Sync(ctx) != nil {
+		return nil
+	}
+	if _, err := s.zk.Get(ctx, StormsDir+"/"+id); err != nil { // keys outlast their topology until the next clean-up
 		return nil
 	}
 	name := strconv.FormatInt(version, 10)
