@@ -39,22 +39,38 @@ type Client struct {
 // Dial connects to a host:port until the test ends.
 func Dial(t testing.TB, addr string) *Client {
 	t.Helper()
-	conn, err := rpc.Dial(t.Context(), addr, rpc.Options{MaxFrame: javaFrame, Timeout: Patience})
+	c, err := TryDial(t, addr, rpc.Options{})
 	Must(t, err)
+	return c
+}
+
+// TryDial is Dial over the transport that the options choose.
+func TryDial(t testing.TB, addr string, options rpc.Options) (*Client, error) {
+	options.MaxFrame, options.Timeout = javaFrame, Patience
+	conn, err := rpc.Dial(t.Context(), addr, options)
+	if err != nil {
+		return nil, err
+	}
 	c := &Client{NimbusClient: wire.NewNimbusClient(conn), Addr: addr, t: t, conn: conn}
 	t.Cleanup(c.Close)
-	return c
+	return c, nil
 }
 
 // DialLeader is Dial for a Nimbus that is about to lead. It waits until it does, and has found its store.
 func DialLeader(t testing.TB, addr string) *Client {
 	t.Helper()
 	c := Dial(t, addr)
-	testbed.Eventually(t, Patience, addr+" to lead", func() bool {
+	c.AwaitLead()
+	return c
+}
+
+// AwaitLead waits until this Nimbus leads, and has found its store.
+func (c *Client) AwaitLead() {
+	c.t.Helper()
+	testbed.Eventually(c.t, Patience, c.Addr+" to lead", func() bool {
 		_, err := c.ListBlobs(c.ctx(), "")
 		return err == nil && c.Leads()
 	})
-	return c
 }
 
 // Close ends the connection.

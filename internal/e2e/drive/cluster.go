@@ -46,15 +46,22 @@ func NewClusterOn(t testing.TB, ensemble *testbed.Ensemble, s3 *testbed.S3) *Clu
 	// MinIO lists the multipart uploads of all buckets together, so only the prefix tells them apart.
 	store.Path = "/in-" + store.Host
 	settings["nimbo.store.url"] = store.String()
-	zk := coord.Connect(coord.Config{
-		Location:       coord.Location{Servers: ensemble.Addrs(), Root: fmt.Sprint(settings["storm.zookeeper.root"])},
-		SessionTimeout: 20 * time.Second, Patience: Patience, Log: slog.New(slog.DiscardHandler),
-	})
-	t.Cleanup(func() { _ = zk.Close() })
-	return &Cluster{
-		Settings: settings, ZooKeeper: ensemble, S3: s3, ZK: zk, t: t,
+	c := &Cluster{
+		Settings: settings, ZooKeeper: ensemble, S3: s3, t: t,
 		Bucket: store.Host, Prefix: strings.TrimPrefix(store.Path, "/") + "/",
 	}
+	c.ZK = c.Connect("")
+	return c
+}
+
+// Connect returns a client under the cluster's root. It authenticates with the "user:password", unless that is empty.
+func (c *Cluster) Connect(payload string) coord.Client {
+	zk := coord.Connect(coord.Config{
+		Location:       coord.Location{Servers: c.ZooKeeper.Addrs(), Root: fmt.Sprint(c.Settings["storm.zookeeper.root"])},
+		SessionTimeout: 20 * time.Second, Patience: Patience, Digest: payload, Log: slog.New(slog.DiscardHandler),
+	})
+	c.t.Cleanup(func() { _ = zk.Close() })
+	return zk
 }
 
 // Nimbo prepares a Nimbo of this cluster without starting it.

@@ -39,6 +39,7 @@ type SupervisorConfig struct {
 	Heartbeat time.Duration // 1 s by default, as in Storm. It registers again after every fifth.
 	Poll      time.Duration // 10 s by default, as in Storm; negative for never
 	Deaf      bool          // refuses pushes
+	Transport rpc.Transport // on which it takes pushes
 
 	Storm1   bool // uses only ZooKeeper
 	WideTime bool // writes a beat's time_secs as an i64
@@ -257,7 +258,7 @@ func (s *Supervisor) listen() (hangUp func()) {
 	Must(s.t, err)
 	s.port = new(int32(listener.Addr().(*net.TCPAddr).Port))
 	server := &rpc.Server{Processor: wire.NewSupervisorProcessor(pushHandler{s: s}), Log: slog.New(slog.DiscardHandler)}
-	go func() { _ = server.Serve(listener) }()
+	go func() { _ = server.ServeWith(listener, s.Transport) }()
 	return func() { _ = server.Shutdown(context.Background()) }
 }
 
