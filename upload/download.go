@@ -11,11 +11,11 @@ import (
 
 // BeginDownload starts a session that serves the returned record's content to its end.
 func (t *Transfers) BeginDownload(ctx context.Context, key string) (session string, record *blobstore.Record, err error) {
-	if record, err = t.store.Get(ctx, key); err != nil {
+	if record, err = t.store.GetFor(ctx, key, blobstore.Read); err != nil {
 		return "", nil, err
 	}
 	session = uuid.NewString()
-	return session, record, t.downloads.begin(session, func() (*blobsync.Reader, error) {
+	return session, record, t.downloads.begin(ctx, session, key, func() (*blobsync.Reader, error) {
 		return t.mirror.NewReader(record.Content), nil
 	})
 }
@@ -23,7 +23,7 @@ func (t *Transfers) BeginDownload(ctx context.Context, key string) (session stri
 // NextChunk returns up to limit more bytes. An empty chunk or an error ends the session. It borrows a buffer only for
 // bytes that are on the disk, so downloads that wait for the bucket cannot use up the lender's memory.
 func (t *Transfers) NextChunk(ctx context.Context, session string, limit int, borrow func(context.Context, int) []byte) (chunk []byte, err error) {
-	err = t.downloads.use(session, func(r *blobsync.Reader) (done bool, err error) {
+	err = t.downloads.use(ctx, session, func(r *blobsync.Reader) (done bool, err error) {
 		size := min(r.Left(), int64(limit))
 		switch local, err := r.Await(ctx, size); {
 		case err != nil:
