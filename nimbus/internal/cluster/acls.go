@@ -25,6 +25,12 @@ var topologyRights = map[string]coord.Rights{
 	WorkerBeatsDir: coord.Full, ErrorsDir: coord.Full, BackpressureDir: coord.Full,
 }
 
+// probedDirs are those whose existence a starting worker checks, for which recent ZooKeepers want the right to read.
+// That right shows the names of a directory's nodes, but not their contents.
+var probedDirs = []string{
+	"/", AssignmentsDir, StormsDir, SupervisorsDir, WorkerBeatsDir, ErrorsDir, "/blobstore", nimbusesDir, LogConfigsDir, BackpressureDir,
+}
+
 // ZooKeeperIdentity returns the identity with which the topology's workers use ZooKeeper, or "" if they have none.
 func (d *Definition) ZooKeeperIdentity() string {
 	if d == nil || d.Conf.String("storm.zookeeper.topology.auth.scheme") != "digest" {
@@ -37,8 +43,10 @@ func (d *Definition) ZooKeeperIdentity() string {
 // without ZooKeeper authentication. It closes what unknown topologies have left, which the leader's sweep then deletes.
 func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error {
 	storm := settings.Private
-	if !settings.ZooKeeperAuth() || !storm.Bool("storm.nimbus.zookeeper.acls.check") {
+	if !settings.ZooKeeperAuth() {
 		return nil
+	} else if !storm.Bool("storm.nimbus.zookeeper.acls.check") {
+		return s.admitWorkers(ctx)
 	}
 	a := &audit{
 		zk: s.zk, repair: storm.Bool("storm.nimbus.zookeeper.acls.fixup"),
@@ -53,6 +61,9 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error 
 	if a.topologies, err = s.zooKeeperIdentities(ctx); err == nil {
 		err = a.run(ctx)
 	}
+	if err == nil {
+		err = s.admitWorkers(ctx)
+	}
 	if errors.Is(err, coord.ErrDenied) {
 		return fmt.Errorf("%w: %s: %w", ErrInsecure, s.zk.Location(), err)
 	}
@@ -60,6 +71,24 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error 
 		s.log.Info("repaired ZooKeeper ACLs", "nodes", n)
 	}
 	return err
+}
+
+// admitWorkers lets anyone read the probedDirs. It creates them, or else a supervisor would, closed.
+func (s *State) admitWorkers(ctx context.Context) error {
+	if err := coord.MakeDirs(ctx, s.zk, probedDirs[1:]...); err != nil {
+		return err
+	}
+	for _, dir := range probedDirs {
+		acl, err := s.zk.ACL(ctx, dir)
+		if err == nil && acl[coord.Anyone]&coord.ReadOnly == 0 {
+			acl[coord.Anyone] |= coord.ReadOnly
+			err = s.zk.SetACL(ctx, dir, acl)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // zooKeeperIdentities returns the identity of each topology whose conf can be read.
@@ -184,6 +213,9 @@ func (a *audit) wanted(node string, has coord.ACL) coord.ACL {
 		}
 	}
 	allow(a.super, coord.Full)
+	if has[coord.Anyone]&coord.ReadOnly != 0 && slices.Contains(probedDirs, node) {
+		grant(coord.Anyone, coord.ReadOnly)
+	}
 
 	names := strings.Split(node, "/")[1:]
 	switch rights := topologyRights["/"+names[0]]; {

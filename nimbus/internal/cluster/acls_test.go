@@ -25,6 +25,7 @@ var (
 	workerID = coord.DigestIdentity("worker:secret")
 	drpcID   = coord.DigestIdentity("drpc:secret")
 	superID  = coord.DigestIdentity("super:secret")
+	listable = coord.ACL{coord.Anyone: coord.ReadOnly}
 )
 
 func succeed(t *testing.T, err error) {
@@ -76,7 +77,7 @@ func TestTurningAuthenticationOnClosesTheTree(t *testing.T) {
 	const blobs = 200
 	root := testbed.Root(t)
 	open, zk := connectAs(t, root, ""), &countedACLs{Client: connectAs(t, root, daemonPayload)}
-	nodes := map[string]coord.ACL{"/": nil, "/nimbo": nil, "/nimbo/head": nil, "/errors/gone/bolt/e1": nil, "/secretkeys/NIMBUS/gone/0": nil}
+	nodes := map[string]coord.ACL{"/": listable, "/nimbo": nil, "/nimbo/head": nil, "/errors/gone/bolt/e1": nil, "/secretkeys/NIMBUS/gone/0": nil}
 	for i := range blobs {
 		nodes[fmt.Sprint("/nimbo/blobs/", i)] = nil
 	}
@@ -115,7 +116,7 @@ func TestRepairGivesEachNodeItsGrants(t *testing.T) {
 	open, zk := connectAs(t, root, ""), connectAs(t, root, daemonPayload)
 	read, full := coord.ACL{workerID: coord.ReadOnly}, coord.ACL{workerID: coord.Full}
 	nodes := map[string]coord.ACL{
-		"/storms": nil, "/storms/t": read, "/assignments/t": read, "/credentials/t": read, "/logconfigs/t": read,
+		"/storms": listable, "/storms/t": read, "/assignments/t": read, "/credentials/t": read, "/logconfigs/t": read,
 		"/workerbeats/t": full, "/backpressure/t": full, "/errors/t/bolt": full, "/profilerconfigs/t": nil,
 		"/secretkeys/DRPC/t": nil, "/secretkeys/DRPC/t/0": {drpcID: coord.ReadOnly}, "/secretkeys/SUPERVISOR/t/0": nil,
 	}
