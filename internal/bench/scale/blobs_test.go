@@ -101,7 +101,9 @@ func newFilledStore(b *testing.B, count int) *filledStore {
 	s.nimbo = testbed.NewNimbo(b, testbed.With(settings, map[string]any{"nimbo.store.url": "file://" + bucket}))
 	s.settings, err = conf.LoadNimbus(conf.Source{File: s.nimbo.Config})
 	drive.Must(b, err)
-	s.zk = coord.Connect(coord.ConfigOf(s.settings, quiet))
+	config, err := coord.ConfigOf(s.settings, quiet)
+	drive.Must(b, err)
+	s.zk = coord.Connect(config)
 	b.Cleanup(func() { _ = s.zk.Close() })
 
 	s.nimbo.Start() // for its format.json

@@ -3,6 +3,9 @@ package assignment
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/apache/thrift/lib/go/thrift"
 )
@@ -22,7 +25,7 @@ var (
 	text    = scalar(thrift.STRING, thrift.TProtocol.ReadString, thrift.TProtocol.WriteString)
 	integer = scalar(thrift.I64, thrift.TProtocol.ReadI64, thrift.TProtocol.WriteI64)
 	double  = scalar(thrift.DOUBLE, thrift.TProtocol.ReadDouble, thrift.TProtocol.WriteDouble)
-	amounts = mapOf(text, double)
+	amounts = mapOf(text, double, strings.Compare)
 
 	// An executor is a list of its first and last task, and a slot's port is a set of one.
 	executorCodec = integers(thrift.LIST, func(e *Executor) []*int { return []*int{&e.Start, &e.End} })
@@ -43,10 +46,10 @@ var (
 	)
 	assignmentCodec = structOf(
 		fieldOf(text, func(a *Assignment) *string { return &a.CodeDir }),
-		fieldOf(mapOf(text, text), func(a *Assignment) *map[string]string { return &a.Hosts }),
-		fieldOf(mapOf(executorCodec, slotCodec), func(a *Assignment) *map[Executor]Slot { return &a.Executors }),
-		fieldOf(mapOf(executorCodec, integer), func(a *Assignment) *map[Executor]int64 { return &a.Started }),
-		fieldOf(mapOf(slotCodec, resourcesCodec), func(a *Assignment) *map[Slot]Resources { return &a.Resources }),
+		fieldOf(mapOf(text, text, strings.Compare), func(a *Assignment) *map[string]string { return &a.Hosts }),
+		fieldOf(mapOf(executorCodec, slotCodec, Executor.Compare), func(a *Assignment) *map[Executor]Slot { return &a.Executors }),
+		fieldOf(mapOf(executorCodec, integer, Executor.Compare), func(a *Assignment) *map[Executor]int64 { return &a.Started }),
+		fieldOf(mapOf(slotCodec, resourcesCodec, Slot.Compare), func(a *Assignment) *map[Slot]Resources { return &a.Resources }),
 		fieldOf(amounts, func(a *Assignment) *map[string]float64 { return &a.SharedOffHeap }),
 		fieldOf(text, func(a *Assignment) *string { return &a.Owner }),
 	)
@@ -102,7 +105,8 @@ func integers[T any](kind thrift.TType, parts func(*T) []*int) codec[T] {
 	}
 }
 
-func mapOf[K comparable, V any](key codec[K], value codec[V]) codec[map[K]V] {
+// mapOf writes in the order of the keys. A supervisor takes another order for a change, and logs and saves it.
+func mapOf[K comparable, V any](key codec[K], value codec[V], order func(K, K) int) codec[map[K]V] {
 	return codec[map[K]V]{
 		kind: thrift.MAP,
 		read: func(ctx context.Context, p thrift.TProtocol, m *map[K]V) error {
@@ -127,7 +131,8 @@ func mapOf[K comparable, V any](key codec[K], value codec[V]) codec[map[K]V] {
 			}
 			var k K
 			var v V
-			for k, v = range *m {
+			for _, k = range slices.SortedFunc(maps.Keys(*m), order) {
+				v = (*m)[k]
 				if err := key.write(ctx, p, &k); err != nil {
 					return err
 				}
