@@ -13,6 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+	"github.com/nimbo-project/nimbo/upload"
 )
 
 // Every handler goes through serve or serveOn, which authorize the call and translate its error.
@@ -123,6 +124,8 @@ func exception(c *call) error {
 	switch {
 	case errors.Is(err, auth.ErrDenied), errors.Is(err, blobstore.ErrBadACL):
 		return &wire.AuthorizationException{Msg: err.Error()}
+	case errors.Is(err, upload.ErrUnknownJar):
+		return &wire.InvalidTopologyException{Msg: err.Error()}
 	case cluster.IsNotAlive(err):
 		return &wire.NotAliveException{Msg: c.subject}
 	case errors.As(err, new(*leader.AlreadyAliveError)):

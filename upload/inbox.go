@@ -36,21 +36,29 @@ func (t *Transfers) FinishJar(ctx context.Context, location string) error {
 	return t.finish(ctx, &t.jars, location)
 }
 
-// LinkJar creates a blob with a jar's content, copying nothing. The jar stays in the inbox. It has to be the
-// caller's own.
-func (t *Transfers) LinkJar(ctx context.Context, key, location string, meta blobstore.Meta, conditions ...coord.Op) (*blobstore.Record, error) {
-	if inboxKey.MatchString(location) {
-		record, err := t.store.Get(ctx, location)
-		if err == nil && uploader(record) != blobstore.CallerOf(ctx).Name {
-			return nil, fmt.Errorf("%w: another user uploaded %s", blobstore.ErrDenied, location)
-		} else if err == nil {
-			record, err = t.store.Link(ctx, key, location, meta, conditions...)
-		}
-		if !errors.Is(err, blobstore.ErrNotFound) {
-			return record, err
-		}
+// CheckJar returns an error unless the inbox has the jar, and it is the caller's own.
+func (t *Transfers) CheckJar(ctx context.Context, location string) error {
+	if !inboxKey.MatchString(location) {
+		return t.explain(location, blobstore.ErrNotFound)
 	}
-	return nil, fmt.Errorf("%w: %.200q is not a finished upload to this cluster, or is older than %s (nimbus.inbox.jar.expiration.secs)",
+	record, err := t.store.Get(ctx, location)
+	if err == nil && uploader(record) != blobstore.CallerOf(ctx).Name {
+		return fmt.Errorf("%w: another user uploaded %s", blobstore.ErrDenied, location)
+	}
+	return t.explain(location, err)
+}
+
+// LinkJar creates a blob with the content of a jar that CheckJar has passed. It copies nothing, and the jar stays.
+func (t *Transfers) LinkJar(ctx context.Context, key, location string, meta blobstore.Meta, conditions ...coord.Op) (*blobstore.Record, error) {
+	record, err := t.store.Link(ctx, key, location, meta, conditions...)
+	return record, t.explain(location, err)
+}
+
+func (t *Transfers) explain(location string, err error) error {
+	if !errors.Is(err, blobstore.ErrNotFound) {
+		return err
+	}
+	return fmt.Errorf("%w: %.200q is not a finished upload to this cluster, or is older than %s (nimbus.inbox.jar.expiration.secs)",
 		ErrUnknownJar, location, t.inboxExpiry)
 }
 

@@ -76,6 +76,10 @@ func (z *zooKeeper) await(ctx context.Context) (*session, error) {
 
 // call runs f, which takes no context, until it returns or ctx ends.
 func call[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	if ctx.Done() == nil {
+		value, err := f()
+		return value, translate(err)
+	}
 	type result struct {
 		value T
 		err   error

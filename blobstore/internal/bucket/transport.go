@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -24,12 +25,31 @@ func newTransport(caFile string) (http.RoundTripper, error) {
 	return stallGuard{&http.Transport{
 		TLSClientConfig:     &tls.Config{RootCAs: roots},
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		DialContext:         dial,
 		TLSHandshakeTimeout: 10 * time.Second,
 		MaxIdleConnsPerHost: idleConnections,
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 	}}, err
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return bulkConn{conn}, nil
+}
+
+// bulkConn sends a body in pieces eight times as large as net/http's, which saves system calls on both sides.
+type bulkConn struct{ net.Conn }
+
+var bulkBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+func (c bulkConn) ReadFrom(body io.Reader) (int64, error) {
+	buffer := bulkBuffers.Get().(*[256 << 10]byte)
+	defer bulkBuffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{c.Conn}, body, buffer[:])
 }
 
 // readAuthorities returns nil, which stands for the system's, if there is no file.

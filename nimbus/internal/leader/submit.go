@@ -22,7 +22,6 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
-	"github.com/nimbo-project/nimbo/upload"
 )
 
 const replicationPoll = 20 * time.Millisecond
@@ -73,7 +72,8 @@ func (t *Term) Submit(s Submission) error {
 		return err
 	}
 	asCaller := blobstore.As(t.ctx, s.Caller)
-	if err := cmp.Or(t.checkMappedBlobs(asCaller, prepared), t.checkDependencies(asCaller, prepared.Code)); err != nil {
+	err = cmp.Or(t.checkMappedBlobs(asCaller, prepared), t.checkDependencies(asCaller, prepared.Code), t.Transfers.CheckJar(asCaller, s.Jar))
+	if err != nil {
 		return t.checked(err)
 	}
 	definition, err := t.storeBlobs(asCaller, prepared, s.Jar)
@@ -158,15 +158,14 @@ func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Topology, jar 
 	if copies > t.Settings.Store.Replication {
 		meta.Replication = int32(copies)
 	}
-	// The jar goes first, because it is the one that can be refused.
-	jarRecord, err := t.Transfers.LinkJar(ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
-	if errors.Is(err, upload.ErrUnknownJar) {
-		return nil, &topology.InvalidError{Msg: err.Error()}
-	} else if err != nil {
-		return nil, err
-	}
+	var jarRecord *blobstore.Record
+	var link errgroup.Group
+	link.Go(func() (err error) {
+		jarRecord, err = t.Transfers.LinkJar(ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
+		return err
+	})
 	definition, err := t.storeDefinition(prepared, &meta)
-	if err != nil {
+	if err = cmp.Or(link.Wait(), err); err != nil {
 		return nil, err
 	}
 	return definition, t.awaitCopies(prepared, copies, jarRecord.Content, definition.ConfBlob, definition.CodeBlob)

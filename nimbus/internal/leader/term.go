@@ -153,6 +153,10 @@ func (t *Term) Run() error {
 
 func (t *Term) collect(ctx context.Context) error {
 	_, err := t.Store.Collect(ctx, false)
+	if errors.Is(err, blobstore.ErrCorrupt) { // trying again soon would list the whole bucket in vain
+		t.Log.Error("cannot collect", "error", err)
+		return nil
+	}
 	return err
 }
 
