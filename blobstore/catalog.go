@@ -56,7 +56,7 @@ func (s *Store) withCatalog(ctx context.Context, use func(*catalog)) error {
 			return err
 		}
 		behind := h.Sequence - c.revision.Sequence
-		if h.Revision.Compare(c.revision) < 0 { // ZooKeeper has gone back in time, which no check may have noticed yet
+		if h.Compare(c.revision) < 0 { // ZooKeeper has gone back in time, which no check may have noticed yet
 			if err := s.check(ctx); err != nil {
 				return err
 			}

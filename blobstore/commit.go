@@ -253,7 +253,7 @@ func (s *Store) settle(ctx context.Context, version int32, first *Record) (lande
 		}
 		h, err = s.readHead(ctx)
 	}
-	if h.Revision.Compare(first.Revision) < 0 {
+	if h.Compare(first.Revision) < 0 {
 		return false, nil
 	}
 	logged, err := s.readLog(ctx, first.Revision.Sequence, first.Revision.Sequence)

@@ -27,7 +27,7 @@ func (s *Store) Run(ctx context.Context) error {
 	tasks.Go(func() {
 		interval := min(max(s.retention, time.Second), checkInterval)
 		loop.Every(ctx, s.log, "tidying the commit log", interval, func(ctx context.Context) error {
-			if s.known().Store == "" || s.standingMismatch() != nil {
+			if paired := s.known().Store != "" && s.standingMismatch() == nil; !paired {
 				return nil
 			}
 			return s.tidyLog(ctx)
