@@ -2,8 +2,6 @@ package blobstore
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -136,16 +134,11 @@ func (c *checker) checkContent(ctx context.Context, r *Record, read bool) (probl
 	case !read:
 		return "", nil
 	}
-	body := c.ReadRange(ctx, r.Content, 0, r.Size)
-	defer body.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, body); err != nil && !errors.Is(err, ErrCorrupt) {
-		return "", err
-	}
-	if hex.EncodeToString(sum.Sum(nil)) != r.SHA256 {
+	err = c.Copy(ctx, io.Discard, r.Content)
+	if errors.Is(err, ErrCorrupt) {
 		return objectName(r.Object) + " has the wrong SHA-256", nil
 	}
-	return "", nil
+	return "", err
 }
 
 // findForgotten looks for keys that exist according to the bucket, and whose znode is missing or unreadable.
@@ -196,7 +189,7 @@ func (c *checker) commitAgain(ctx context.Context, r *Record) error {
 			}
 		}
 	}
-	_, err := c.commit(ctx, &change{key: r.Key, next: func(v view) (Record, error) {
+	_, err := c.commit(ctx, &change{key: r.Key, imported: r.Imported, next: func(v view) (Record, error) {
 		if v.current != nil {
 			return Record{}, ErrExists
 		}
@@ -212,20 +205,17 @@ func (c *checker) uploadAgain(ctx context.Context, r *Record) error {
 		return fmt.Errorf("%s has no copy; repair on a Nimbus that has one, or restore or update the blob", c.Copies)
 	}
 	defer file.Close()
-	w := c.NewWriter(struct {
-		io.Writer
-		io.ReaderAt
-	}{io.Discard, file})
+	w, err := c.upload(file)
 	defer w.Close()
-	if _, err := io.Copy(w, file); err != nil {
+	if err != nil {
 		return err
 	}
-	_, err = w.commit(ctx, r.Key, nil, func(v view, content Content) (Record, error) {
+	_, err = w.commit(ctx, &change{key: r.Key, imported: r.Imported}, func(v view, content Content) (Record, error) {
 		if content.SHA256 != r.SHA256 {
 			return Record{}, fmt.Errorf("the copy in %s is damaged too", c.Copies)
 		}
 		if v.current == nil || v.current.Content != r.Content {
-			return Record{}, errors.New("the blob has just been changed")
+			return Record{}, ErrChanged
 		}
 		return v.current.withContent(content), nil
 	})

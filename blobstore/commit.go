@@ -27,6 +27,7 @@ type change struct {
 	// next returns the key's new record, or why there is none. It may be called again with a later view.
 	next       func(view) (Record, error)
 	conditions []coord.Op
+	imported   bool
 
 	ctx        context.Context
 	generation int64
@@ -224,7 +225,7 @@ func (c *change) plan(h head, nodes blobNodes) ([]coord.Op, error) {
 		return nil, err
 	}
 	r.Format, r.Key, r.Operation, r.Time = formatVersion, c.key, newID(), time.Now().UTC().Truncate(time.Millisecond)
-	r.Revision = Revision{Generation: h.Generation, Sequence: h.Sequence + 1}
+	r.Revision, r.Imported = Revision{Generation: h.Generation, Sequence: h.Sequence + 1}, c.imported
 	data, err := r.encode()
 	if err != nil {
 		return nil, err

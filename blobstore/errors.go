@@ -12,6 +12,8 @@ var (
 	ErrNotFound = errors.New("no such blob")
 	// ErrExists means that the key has a blob already.
 	ErrExists = errors.New("the blob exists")
+	// ErrChanged means that a blob is no longer as the caller last saw it.
+	ErrChanged = errors.New("the blob has just been changed")
 	// ErrDenied means that the caller lacks a right.
 	ErrDenied = errors.New("access denied")
 	// ErrBadACL means that an ACL cannot be stored as it is.

@@ -2,6 +2,7 @@ package blobstore
 
 import (
 	"context"
+	"errors"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 )
@@ -28,6 +29,15 @@ func (s *Store) readHead(ctx context.Context) (head, error) {
 	}
 	h := head{version: node.Version}
 	return h, decodeJSON(headPath, node.Data, &h)
+}
+
+// Head returns the latest revision, or the zero one if there is no store yet. It does not ask the bucket.
+func (s *Store) Head(ctx context.Context) (Revision, error) {
+	h, err := s.readHead(ctx)
+	if errors.Is(err, coord.ErrNoNode) {
+		return Revision{}, nil
+	}
+	return h.Revision, err
 }
 
 // Changed returns a channel that closes at the next commit, or earlier.

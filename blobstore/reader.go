@@ -20,6 +20,17 @@ func (s *Store) ReadRange(ctx context.Context, content Content, offset, length i
 	return &rangeReader{ctx: ctx, bucket: s.bucket, name: objectName(content.Object), offset: offset, left: length}
 }
 
+// Copy writes the content to w, straight from the bucket. If it ends with ErrCorrupt, w has been given wrong bytes.
+func (s *Store) Copy(ctx context.Context, w io.Writer, content Content) error {
+	body := s.ReadRange(ctx, content, 0, content.Size)
+	defer body.Close()
+	found, err := Describe(io.TeeReader(body, w))
+	if err == nil && found.SHA256 != content.SHA256 {
+		return fmt.Errorf("%w: %s has the wrong SHA-256", ErrCorrupt, objectName(content.Object))
+	}
+	return err
+}
+
 type rangeReader struct {
 	ctx          context.Context
 	bucket       bucket.Bucket

@@ -2,9 +2,12 @@ package blobstore
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"time"
 )
 
@@ -33,6 +36,13 @@ type Content struct {
 	CRC32C uint32 `json:"crc32c,omitempty"`
 }
 
+// Describe reads r to its end, and returns its size and checksums.
+func Describe(r io.Reader) (Content, error) {
+	sha, crc := sha256.New(), crc32.New(castagnoli)
+	size, err := io.Copy(io.MultiWriter(sha, crc), r)
+	return Content{Size: size, SHA256: hex.EncodeToString(sha.Sum(nil)), CRC32C: crc.Sum32()}, err
+}
+
 // Meta is what clients can set on a blob.
 type Meta struct {
 	ACL ACL `json:"acl,omitempty"`
@@ -52,7 +62,9 @@ type Record struct {
 	// Version is what Storm's supervisors compare. It changes exactly when the bytes do.
 	Version int64 `json:"version,omitempty"`
 	Meta
-	Time time.Time `json:"time"`
+	// Imported marks a commit that copied another store's blob, which a later import may replace.
+	Imported bool      `json:"imported,omitempty"`
+	Time     time.Time `json:"time"`
 }
 
 // withContent returns the record with other bytes. The version is their CRC32C, unless that would hide the change.

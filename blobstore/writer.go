@@ -9,6 +9,7 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
+	"math"
 	"sync"
 	"time"
 
@@ -101,6 +102,16 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// upload returns a Writer that has been given all of content, which needs no spool. The caller closes it.
+func (s *Store) upload(content io.ReaderAt) (*Writer, error) {
+	w := s.NewWriter(struct {
+		io.Writer
+		io.ReaderAt
+	}{io.Discard, content})
+	_, err := io.Copy(w, io.NewSectionReader(content, 0, math.MaxInt64))
+	return w, err
+}
+
 // sendPart uploads the part being filled in the background, and starts the next.
 func (w *Writer) sendPart() {
 	part := w.part
@@ -121,14 +132,14 @@ func (w *Writer) sendPart() {
 
 // Create commits what was written as a new key.
 func (w *Writer) Create(ctx context.Context, key string, meta Meta, conditions ...coord.Op) (*Record, error) {
-	return w.commit(ctx, key, conditions, func(v view, content Content) (Record, error) {
+	return w.commit(ctx, &change{key: key, conditions: conditions}, func(v view, content Content) (Record, error) {
 		return created(key, v, content, meta)
 	})
 }
 
 // Update commits what was written as the content of an existing key.
 func (w *Writer) Update(ctx context.Context, key string, conditions ...coord.Op) (*Record, error) {
-	return w.commit(ctx, key, conditions, func(v view, content Content) (Record, error) {
+	return w.commit(ctx, &change{key: key, conditions: conditions}, func(v view, content Content) (Record, error) {
 		if v.current == nil {
 			return Record{}, notFound(key)
 		}
@@ -136,7 +147,8 @@ func (w *Writer) Update(ctx context.Context, key string, conditions ...coord.Op)
 	})
 }
 
-func (w *Writer) commit(ctx context.Context, key string, conditions []coord.Op, next func(view, Content) (Record, error)) (*Record, error) {
+// commit completes c with the content.
+func (w *Writer) commit(ctx context.Context, c *change, next func(view, Content) (Record, error)) (*Record, error) {
 	defer context.AfterFunc(ctx, func() { w.fail(context.Cause(ctx)) })()
 	object, err := w.object()
 	if err == nil {
@@ -150,13 +162,11 @@ func (w *Writer) commit(ctx context.Context, key string, conditions []coord.Op, 
 
 	content := Content{Object: object, Size: w.size, SHA256: hex.EncodeToString(w.sha.Sum(nil)), CRC32C: w.crc}
 	consume := coord.Delete(leasePath(object), coord.AnyVersion)
-	r, err := w.store.commit(ctx, &change{
-		key:        key,
-		conditions: append([]coord.Op{consume}, conditions...),
-		next:       func(v view) (Record, error) { return next(v, content) },
-	})
+	c.conditions = append([]coord.Op{consume}, c.conditions...)
+	c.next = func(v view) (Record, error) { return next(v, content) }
+	r, err := w.store.commit(ctx, c)
 	if consume.Caused(err) {
-		err = fmt.Errorf("the upload of %q was cut off from ZooKeeper for so long that it expired; send it again", key)
+		err = fmt.Errorf("the upload of %q was cut off from ZooKeeper for so long that it expired; send it again", c.key)
 	}
 	w.committed = err == nil
 	return r, err

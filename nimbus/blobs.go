@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/blobmeta"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -37,7 +38,7 @@ func (s *service) GetBlobMeta(ctx context.Context, key string) (*wire.ReadableBl
 		if err != nil {
 			return nil, err
 		}
-		return &wire.ReadableBlobMeta{Settable: metaToWire(record.Meta), Version: record.Version}, nil
+		return &wire.ReadableBlobMeta{Settable: blobmeta.ToWire(record.Meta), Version: record.Version}, nil
 	})
 }
 
@@ -135,32 +136,9 @@ func (s *service) CreateStateInZookeeper(ctx context.Context, key string) error 
 }
 
 func metaFromWire(ctx context.Context, settable *wire.SettableBlobMeta, guaranteed blobstore.Rights) (blobstore.Meta, error) {
-	if settable == nil {
-		return blobstore.Meta{}, errors.New("the call has no blob metadata")
+	meta, err := blobmeta.FromWire(settable)
+	if err == nil {
+		meta.ACL, err = meta.ACL.Normalize(blobstore.CallerOf(ctx).Name, guaranteed)
 	}
-	var acl blobstore.ACL
-	for _, entry := range settable.Acl {
-		user := entry.Type == wire.AccessControlType_USER
-		if !user && entry.Type != wire.AccessControlType_OTHER {
-			return blobstore.Meta{}, fmt.Errorf("%w: an entry has the unknown type %d", blobstore.ErrBadACL, entry.Type)
-		}
-		acl = append(acl, blobstore.Access{User: user, Name: entry.Name, Rights: blobstore.Rights(entry.Access)})
-	}
-	acl, err := acl.Normalize(blobstore.CallerOf(ctx).Name, guaranteed)
-	return blobstore.Meta{ACL: acl, Replication: settable.GetReplicationFactor()}, err
-}
-
-func metaToWire(meta blobstore.Meta) *wire.SettableBlobMeta {
-	settable := &wire.SettableBlobMeta{}
-	for _, access := range meta.ACL {
-		entry := &wire.AccessControl{Type: wire.AccessControlType_OTHER, Name: access.Name, Access: int32(access.Rights)}
-		if access.User {
-			entry.Type = wire.AccessControlType_USER
-		}
-		settable.Acl = append(settable.Acl, entry)
-	}
-	if meta.Replication != 0 {
-		settable.ReplicationFactor = &meta.Replication
-	}
-	return settable
+	return meta, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/migrate"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -48,8 +49,19 @@ type Options struct {
 }
 
 // Run serves until ctx ends, and then stops gracefully. It fails for what an operator has to put right: a port or
-// directory in use, a bucket that refuses us, or one that is not ZooKeeper's pair. It waits out unreachable servers.
+// directory in use, a bucket that refuses us or is not ZooKeeper's pair, or blobs that have yet to be imported. It waits
+// out unreachable servers, and Java Nimbuses.
 func Run(ctx context.Context, settings *conf.Settings, options Options) error {
+	for {
+		err := runOnce(ctx, settings, options)
+		if !errors.Is(err, migrate.ErrJava) {
+			return err
+		}
+		options.Log.Warn("stopped serving", "reason", err)
+	}
+}
+
+func runOnce(ctx context.Context, settings *conf.Settings, options Options) error {
 	log := options.Log
 	toSupervisor, err := transport.ToSupervisor(settings)
 	if err != nil {
@@ -82,6 +94,9 @@ func Run(ctx context.Context, settings *conf.Settings, options Options) error {
 		return err
 	}
 	defer s.access.close()
+	if err := s.awaitJava(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
 	listeners, err := s.listen()
 	for _, l := range listeners {
 		defer l.Close()
@@ -142,7 +157,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	defer stopWork()
 	defer stopElection()
 
-	failed, checked := make(chan error, 2+len(listeners)), make(chan struct{})
+	failed, checked := make(chan error, 4+len(listeners)), make(chan struct{})
 	tasks.Go(func() {
 		if err := s.Store.Pair(work); errors.Is(err, blobstore.ErrMismatch) || errors.Is(err, blobstore.ErrMisconfigured) {
 			failed <- err
@@ -161,11 +176,16 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	}
 
 	server := &rpc.Server{Processor: thrift.WrapProcessor(wire.NewNimbusProcessor(s), s.gate), Log: s.Log}
-	tasks.Go(func() { s.registry.Run(work) })
 	tasks.Go(func() { s.Mirror.Run(work) })
 	tasks.Go(func() {
+		defer s.latchZK.Close()
+		if err := s.confirmHandover(election); err != nil {
+			failed <- err
+			return
+		}
+		tasks.Go(func() { s.registry.Run(work) })
+		tasks.Go(func() { failed <- migrate.WatchJava(work, s.ZK, s.Log) })
 		s.latch.Run(election, s.lead)
-		_ = s.latchZK.Close()
 	})
 	tasks.Go(func() { s.enforceACLs(work, failed) })
 	for _, l := range listeners {

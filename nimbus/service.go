@@ -25,6 +25,8 @@ type service struct {
 	latch    *cluster.Latch
 	registry *cluster.Registry
 	started  time.Time
+	// handedOver is set before serving begins, if it is known by then that no Java Nimbus stands in the way.
+	handedOver bool
 
 	mu          sync.Mutex
 	term        *leader.Term  // nil on a follower

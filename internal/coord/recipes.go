@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -38,6 +40,18 @@ func List(ctx context.Context, c Client, path string) ([]string, error) {
 	if errors.Is(err, ErrNoNode) {
 		return nil, nil
 	}
+	return names, err
+}
+
+// LatchMark comes before the sequence number in the name of a candidate's node, as in Curator's LeaderLatch.
+const LatchMark = "latch-"
+
+// Queue returns the nodes of the candidates in an election, the leader's first.
+func Queue(ctx context.Context, c Client, dir string) ([]string, error) {
+	names, err := List(ctx, c, dir)
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, LatchMark) })
+	turn := func(name string) string { return name[strings.LastIndex(name, LatchMark):] }
+	slices.SortFunc(names, func(a, b string) int { return strings.Compare(turn(a), turn(b)) })
 	return names, err
 }
 

@@ -125,7 +125,7 @@ func (b *bed) latchOf(n *node) string {
 	return ""
 }
 
-func (b *bed) registration(n *node) coord.Node { return b.Znodes("/nimbuses")["/nimbuses/"+n.Addr] }
+func (b *bed) registration(n *node) coord.Node { return b.Znodes("/nimbuses")["/nimbuses/nimbo@"+n.Addr] }
 
 // start runs the Nimbo and connects once it answers.
 func (n *node) start() {

@@ -92,7 +92,7 @@ func (s *site) join(overrides ...settings) *server {
 	n.process.Start()
 	n.Client = drive.Dial(s.t, n.process.Addr)
 	s.await(n.Addr+" to join", func() bool {
-		return s.latchOf(n) != "" && s.exists("/nimbuses/"+n.Addr) && s.exists("/nimbo/members/"+n.Addr)
+		return s.latchOf(n) != "" && s.exists("/nimbuses/nimbo@"+n.Addr) && s.exists("/nimbo/members/"+n.Addr)
 	})
 	return n
 }

@@ -203,7 +203,7 @@ func TestFLINK22014_RemovalSurvivesACrashAtEachStep(t *testing.T) {
 			release()
 
 			// A candidate that never leads keeps Nimbo from cleaning up, while we read what the crash left.
-			s.change(coord.Create("/leader-lock/_c_absent-latch-", []byte("127.0.0.1:1:0")).Ephemeral().Sequential())
+			s.change(coord.Create("/leader-lock/_c_nimbo@absent-latch-", []byte("127.0.0.1:1:0")).Ephemeral().Sequential())
 			a.process.Start()
 			a.Client = drive.Dial(t, a.Addr)
 			for _, summary := range must(a.GetTopologySummaries(t.Context()))(t) {

@@ -15,8 +15,6 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-const latchMark = "latch-"
-
 // Latch is this Nimbus's place in the election. It is compatible with Curator's LeaderLatch, which Java Nimbuses use.
 type Latch struct {
 	zk     coord.Client
@@ -28,7 +26,7 @@ type Latch struct {
 // NewLatch prepares to stand for election in the session of zk.
 func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latch {
 	return &Latch{
-		zk: zk, log: log, prefix: "_c_" + uuid.NewString() + "-" + latchMark,
+		zk: zk, log: log, prefix: "_c_" + wire.NimboMark + uuid.NewString() + "-" + coord.LatchMark,
 		data: fmt.Appendf(nil, "%s:%d:%d", self.Host, self.Port, self.GetTlsPort()),
 	}
 }
@@ -57,7 +55,7 @@ func (l *Latch) join(ctx context.Context) (own, ahead string, err error) {
 	if err := l.zk.Sync(ctx); err != nil {
 		return "", "", err
 	}
-	queue, err := readQueue(ctx, l.zk)
+	queue, err := coord.Queue(ctx, l.zk, latchDir)
 	if err != nil {
 		return "", "", err
 	}
@@ -117,13 +115,4 @@ func (l *Latch) hold(ctx context.Context, node string, lead func(context.Context
 		}
 	}()
 	return lead(ctx, node)
-}
-
-// readQueue returns the candidates' nodes, the leader's first.
-func readQueue(ctx context.Context, zk coord.Client) ([]string, error) {
-	names, err := coord.List(ctx, zk, latchDir)
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(name, latchMark) })
-	turn := func(name string) string { return name[strings.LastIndex(name, latchMark):] }
-	slices.SortFunc(names, func(a, b string) int { return strings.Compare(turn(a), turn(b)) })
-	return names, err
 }

@@ -50,8 +50,8 @@ func NewRegistry(zk coord.Client, latch *Latch, self *wire.NimbusSummary, log *s
 
 // Run creates Storm's directories and keeps this Nimbus listed until ctx ends.
 func (r *Registry) Run(ctx context.Context) {
-	// Storm names the node by host alone, so two Nimbuses on one host collide. Nothing reads the name.
-	path := fmt.Sprintf("%s/%s:%d", nimbusesDir, r.self.Host, r.self.Port)
+	// Storm names the node by host alone, so two Nimbuses on one host collide.
+	path := fmt.Sprintf("%s/%s%s:%d", nimbusesDir, wire.NimboMark, r.self.Host, r.self.Port)
 	loop.Run(ctx, r.log, "registering this Nimbus", func(ctx context.Context) error {
 		data, err := wire.Marshal(r.self)
 		if err != nil {
@@ -176,7 +176,7 @@ func (r *Registry) watch(ctx context.Context, ro *roster) (err error) {
 }
 
 func (r *Registry) findLeader(ctx context.Context, ro *roster) error {
-	queue, err := readQueue(ctx, r.zk)
+	queue, err := coord.Queue(ctx, r.zk, latchDir)
 	if err != nil || len(queue) == 0 {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 const (
 	// redrawInterval is also how long a transfer runs before it shows anything.
 	redrawInterval = 500 * time.Millisecond
+	logInterval    = 10 * time.Second
 	eraseLine      = "\r\x1b[K"
 	// maxLabel keeps the line within 80 columns. One that wraps cannot be redrawn.
 	maxLabel = 30
@@ -28,29 +29,39 @@ type meter struct {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
+func canRedraw() bool { return isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" }
+
 func startMeter(label string, total int64) *meter {
 	m := &meter{label: label, total: total, stop: func() {}}
-	if !isTerminal(os.Stderr) || os.Getenv("TERM") == "dumb" {
-		return m
+	if start := time.Now(); canRedraw() {
+		m.stop = Report(func() string { return m.line(time.Since(start)) })
+	}
+	return m
+}
+
+// Report shows progress on standard error until stop is called: as one line that is redrawn, or in a log now and then.
+func Report(line func() string) (stop func()) {
+	interval, before, after := logInterval, "", "\n"
+	if canRedraw() {
+		interval, before, after = redrawInterval, eraseLine, ""
 	}
 	quit, erased := make(chan struct{}), make(chan struct{})
-	m.stop = func() {
-		close(quit)
-		<-erased
-	}
 	go func() {
 		defer close(erased)
-		for start, erase := time.Now(), ""; ; erase = eraseLine {
+		for erase := ""; ; erase = before {
 			select {
-			case <-time.After(redrawInterval):
-				fmt.Fprint(os.Stderr, eraseLine, m.line(time.Since(start)))
+			case <-time.After(interval):
+				fmt.Fprint(os.Stderr, before, line(), after)
 			case <-quit:
 				fmt.Fprint(os.Stderr, erase)
 				return
 			}
 		}
 	}()
-	return m
+	return func() {
+		close(quit)
+		<-erased
+	}
 }
 
 func (m *meter) Write(p []byte) (int, error) {
