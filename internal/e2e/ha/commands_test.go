@@ -23,7 +23,7 @@ func TestStatusShowsRolesAndMirrors(t *testing.T) {
 	shows := func(n *node, role string, copies, missing int) {
 		t.Helper()
 		row := regexp.MustCompile(fmt.Sprintf(`(?m)^%s +%s +\S+ +%d +\d+ B +%d +0$`, n.Addr, role, copies, missing))
-		bed.await("the row "+row.String(), func() bool { return row.MatchString(a.run("status").stdout) })
+		bed.await("the row "+row.String(), func() bool { return row.MatchString(a.Run("status").Stdout) })
 	}
 	shows(a, "leader", 1, 0)
 	shows(b, "follower", 0, 1)
@@ -74,18 +74,18 @@ func TestCheckRepairsTheBucketFromALocalCopy(t *testing.T) {
 		bed.overwrite(name, []byte("CONTENT"))
 	}
 
-	a.run("blobstore check") // the size is right
+	a.Run("blobstore check") // the size is right
 	unchanged := bed.Unchanged()
-	out := a.try("blobstore check --content --repair --dry-run --json")
+	out := a.Try("blobstore check --content --repair --dry-run --json")
 	damages := decode[blobstore.Checked](t, out).Damages
-	if out.status != 1 || len(damages) != 1 || damages[0].Key != "blob" || damages[0].Repaired {
+	if out.Status != 1 || len(damages) != 1 || damages[0].Key != "blob" || damages[0].Repaired {
 		t.Errorf("the dry run gave %+v", out)
 	}
 	bed.prepare().refuses("blobstore check --content --repair", nil, "damaged") // on a machine with no copy
 	unchanged()
 
-	a.run("blobstore check --content --repair")
-	a.run("blobstore check --content")
+	a.Run("blobstore check --content --repair")
+	a.Run("blobstore check --content")
 	drive.Equal(t, "blobs on a new Nimbo", bed.follower().contents(), blobs)
 }
 
@@ -93,22 +93,22 @@ func TestRestoreUndoesWhatGCHasNotRemoved(t *testing.T) {
 	bed := newBed(t)
 	a := bed.leader()
 	a.Put("blob", []byte("first"))
-	a.run("blobstore set-acl blob --set u:alice:r")
+	a.Run("blobstore set-acl blob --set u:alice:r")
 	first := a.contents()
 	a.Update("blob", []byte("second"))
-	a.run("blobstore restore blob")
+	a.Run("blobstore restore blob")
 	drive.Equal(t, "blobs after undoing an update", a.contents(), first)
 	drive.Must(t, a.DeleteBlob(t.Context(), "blob"))
 
 	unchanged := bed.Unchanged()
-	drive.Equal(t, "collected within the retention time", decode[blobstore.Collected](t, a.run("blobstore gc --json")), blobstore.Collected{})
-	a.run("blobstore gc --dry-run", noRetention...)
-	a.run("blobstore restore blob --dry-run")
+	drive.Equal(t, "collected within the retention time", decode[blobstore.Collected](t, a.Run("blobstore gc --json")), blobstore.Collected{})
+	a.Run("blobstore gc --dry-run", noRetention...)
+	a.Run("blobstore restore blob --dry-run")
 	unchanged()
-	a.run("blobstore restore blob")
+	a.Run("blobstore restore blob")
 	drive.Equal(t, "blobs after undoing a delete", a.contents(), first)
 
-	revisions := func() int { return len(decode[[]blobstore.Record](t, a.run("blobstore history blob --json"))) }
+	revisions := func() int { return len(decode[[]blobstore.Record](t, a.Run("blobstore history blob --json"))) }
 	drive.Equal(t, "revisions", revisions(), 6)
 	bed.leavesNothingBeyond(a, 1)
 	drive.Equal(t, "revisions", revisions(), 1)

@@ -61,7 +61,7 @@ func survives(t *testing.T, points []string, alsoLost bool, crash crash) {
 			n.start()
 			drive.Equal(t, "blobs after the crash", n.contents(), want)
 			bed.await("every commit to be in the bucket", func() bool { return n.status().Store.Uncopied == 0 })
-			n.run("blobstore check --content")
+			n.Run("blobstore check --content")
 			bed.leavesNothingBeyond(n, len(want))
 			n.crash()
 			bed.recovers(n, want)
@@ -82,10 +82,10 @@ func (b *bed) recovers(n *node, want map[string]blob) {
 	b.t.Helper()
 	b.loseZooKeeper()
 	n.Wipe()
-	n.run("blobstore recover")
+	n.Run("blobstore recover")
 	n.start()
 	drive.Equal(b.t, "blobs after a recovery", n.contents(), want)
-	n.run("blobstore check --content")
+	n.Run("blobstore check --content")
 	for key := range want {
 		drive.Must(b.t, n.DeleteBlob(b.t.Context(), key))
 	}
@@ -103,7 +103,7 @@ func (b *bed) leavesNothingBeyond(n *node, blobs int) {
 		}
 	}()
 	testbed.Eventually(b.t, drive.Patience/3, "nothing to be left behind", func() bool {
-		n.run("blobstore gc", noRetention...)
+		n.Run("blobstore gc", noRetention...)
 		left = map[string]int{
 			"objects":    len(b.Objects("objects/")) - blobs,
 			"records":    max(len(b.Objects("records/"))-blobs-1, 0), // the newest stays, even if it is a delete
@@ -134,9 +134,7 @@ func (n *node) populated() map[string]blob {
 // crashes runs a command that has to end at the crash point.
 func (n *node) crashes(point, words string, args ...string) {
 	n.t.Helper()
-	cmd := n.command(testbed.CrashBinary(n.t), append(strings.Fields(words), args...)...)
-	cmd.Env = append(cmd.Env, "NIMBO_CRASH_AT="+point)
-	if out := outputOf(n.t, cmd); out.status != crashStatus {
+	if out := n.TryToCrash(point, words, args...); out.Status != crashStatus {
 		n.t.Fatalf("nimbo %s did not reach %s: %+v", words, point, out)
 	}
 }
@@ -190,7 +188,7 @@ func TestCrashDuringACollection(t *testing.T) {
 		n.crash()
 		bed.expireLeases()
 		n.crashes(point, "blobstore gc", noRetention...)
-		n.run("blobstore check --content")
+		n.Run("blobstore check --content")
 		return want, want
 	})
 }
@@ -209,7 +207,7 @@ func TestCrashDuringARecovery(t *testing.T) {
 		bed.loseZooKeeper()
 		n.crashes(point, "blobstore recover")
 		n.failsToStart("still recovering", "nimbo blobstore recover")
-		n.run("blobstore recover")
+		n.Run("blobstore recover")
 		return want, nil
 	})
 }

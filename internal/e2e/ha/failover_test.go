@@ -213,7 +213,7 @@ func TestCommandsFollowTheNewLeader(t *testing.T) {
 
 		var stderr bytes.Buffer
 		got := &interrupting{interrupt: func() { a.signal(signal); a.Wait() }}
-		cat := a.command(testbed.Binary(t), "blobstore", "cat", "large", seeds)
+		cat := a.Command("blobstore cat large", seeds)
 		cat.Stderr = &stderr
 		stdout, err := cat.StdoutPipe()
 		drive.Must(t, err)
@@ -223,7 +223,7 @@ func TestCommandsFollowTheNewLeader(t *testing.T) {
 			t.Fatalf("%v: %s", err, &stderr)
 		}
 		drive.SameBytes(t, "content", got.data, large)
-		a.run("kill words -w 0", seeds)
+		a.Run("kill words -w 0", seeds)
 		b.AwaitStatus("words", "")
 	})
 }

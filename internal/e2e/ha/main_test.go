@@ -1,17 +1,12 @@
 package ha
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -125,7 +120,9 @@ func (b *bed) latchOf(n *node) string {
 	return ""
 }
 
-func (b *bed) registration(n *node) coord.Node { return b.Znodes("/nimbuses")["/nimbuses/nimbo@"+n.Addr] }
+func (b *bed) registration(n *node) coord.Node {
+	return b.Znodes("/nimbuses")["/nimbuses/nimbo@"+n.Addr]
+}
 
 // start runs the Nimbo and connects once it answers.
 func (n *node) start() {
@@ -165,58 +162,17 @@ func (n *node) files(pattern string) []string {
 
 func (n *node) copies() []string { return n.files("0*") }
 
-// command prepares `nimbo args...` with this Nimbo's storm.yaml.
-func (n *node) command(binary string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(n.t.Context(), 2*drive.Patience)
-	n.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env = append(os.Environ(), n.Env...)
-	return cmd
-}
-
-// output is what a command printed, and its exit status.
-type output struct {
-	stdout, stderr string
-	status         int
-}
-
-func outputOf(t testing.TB, cmd *exec.Cmd) output {
-	t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
-		drive.Must(t, err)
-	}
-	return output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-}
-
-// try runs a command such as "blobstore gc". The Nimbo need not be running.
-func (n *node) try(words string, args ...string) output {
-	n.t.Helper()
-	return outputOf(n.t, n.command(testbed.Binary(n.t), append(strings.Fields(words), args...)...))
-}
-
-// run is try for a command that has to succeed.
-func (n *node) run(words string, args ...string) output {
-	n.t.Helper()
-	out := n.try(words, args...)
-	if out.status != 0 {
-		n.t.Fatalf("nimbo %s %q: %+v", words, args, out)
-	}
-	return out
-}
-
 // refuses checks that a command exits with status 1, and says each of the phrases.
 func (n *node) refuses(words string, args []string, phrases ...string) {
 	n.t.Helper()
-	out := n.try(words, args...)
-	drive.Equal(n.t, "exit status of "+words, out.status, 1)
-	drive.Mentions(n.t, out.stderr, phrases...)
+	out := n.Try(words, args...)
+	drive.Equal(n.t, "exit status of "+words, out.Status, 1)
+	drive.Mentions(n.t, out.Stderr, phrases...)
 }
 
-func decode[T any](t testing.TB, out output) (value T) {
+func decode[T any](t testing.TB, out testbed.Output) (value T) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(out.stdout), &value); err != nil {
+	if err := json.Unmarshal([]byte(out.Stdout), &value); err != nil {
 		t.Fatalf("%v in %+v", err, out)
 	}
 	return value
@@ -224,7 +180,7 @@ func decode[T any](t testing.TB, out output) (value T) {
 
 func (n *node) status() nimbus.Status {
 	n.t.Helper()
-	return decode[nimbus.Status](n.t, n.try("status --json"))
+	return decode[nimbus.Status](n.t, n.Try("status --json"))
 }
 
 // zooKeeperProxy returns a proxy and the settings that use it.
@@ -332,7 +288,7 @@ func (n *node) contents() map[string]blob {
 func (n *node) populate() {
 	n.t.Helper()
 	n.Put("kept", []byte("kept"))
-	n.run("blobstore set-acl kept --set u:alice:r")
+	n.Run("blobstore set-acl kept --set u:alice:r")
 	for _, key := range []string{"updated", "deleted"} {
 		n.Put(key, []byte("first"))
 		n.Update(key, []byte("second"))

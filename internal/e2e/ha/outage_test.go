@@ -33,7 +33,7 @@ func TestNimboStartsLeadsAndHealsWithTheBucketDown(t *testing.T) {
 			fail(tcp, s3)
 			a.start()
 			a.awaitLead()
-			drive.Mentions(t, a.run("list").stdout, "words", "ACTIVE")
+			drive.Mentions(t, a.Run("list").Stdout, "words", "ACTIVE")
 			_, err := a.GetUserTopology(t.Context(), id)
 			drive.Must(t, err)
 			drive.Throws[undeclared](t, a.TryPut("new", []byte("lost")), "unavailable", tcp.Addr())
@@ -50,7 +50,7 @@ func TestNimboStartsLeadsAndHealsWithTheBucketDown(t *testing.T) {
 			drive.Equal(t, "blobs", empty.contents(), blobs)
 			a.awaitWrites("new")
 			drive.Must(t, a.DeleteBlob(t.Context(), "kept"))
-			a.run("blobstore check --content")
+			a.Run("blobstore check --content")
 		})
 	}
 }
@@ -85,5 +85,5 @@ func TestDeleteJustAfterTheBucketFailsChangesNothing(t *testing.T) {
 	drive.Equal(t, "blobs", a.contents(), blobs)
 	proxy.Heal()
 	a.awaitWrites("healed")
-	a.run("blobstore check --content")
+	a.Run("blobstore check --content")
 }

@@ -57,7 +57,7 @@ func (n *node) carriesOn(blobs map[string]blob) {
 	drive.Equal(n.t, "blobs", n.contents(), blobs)
 	n.awaitLead()
 	n.Submit("after", "{}")
-	n.run("blobstore check --content")
+	n.Run("blobstore check --content")
 }
 
 // stoppedWithCopies returns a Nimbo that has copied so many blobs, and has then been stopped.
@@ -82,17 +82,17 @@ func (b *bed) loseState(running *node, replace func(), phrases ...string) {
 	running.writesStop(phrases...)
 	stopped.failsToStart(phrases...)
 	stopped.commandsRefuse(phrases...)
-	planned := decode[blobstore.Recovered](b.t, stopped.run("blobstore recover --dry-run --json"))
+	planned := decode[blobstore.Recovered](b.t, stopped.Run("blobstore recover --dry-run --json"))
 	drive.Equal(b.t, "blobs that would be recovered", planned.Blobs, len(blobs))
 	stopped.refuses("status", nil, phrases...)
 	drive.Equal(b.t, "objects", slices.Sorted(maps.Keys(b.Objects(""))), objects)
 	drive.Equal(b.t, "the running Nimbo's copies", running.copies(), copies)
 
-	drive.Mentions(b.t, stopped.run("blobstore recover").stderr, fmt.Sprintf("Recovered %d blobs as generation 2", len(blobs)))
+	drive.Mentions(b.t, stopped.Run("blobstore recover").Stderr, fmt.Sprintf("Recovered %d blobs as generation 2", len(blobs)))
 	running.carriesOn(blobs)
 	stopped.start()
 	drive.Equal(b.t, "blobs", stopped.contents(), running.contents())
-	drive.Mentions(b.t, stopped.run("blobstore recover").stderr, "Nothing to recover")
+	drive.Mentions(b.t, stopped.Run("blobstore recover").Stderr, "Nothing to recover")
 }
 
 func TestEmptyZooKeeperStopsNimboUntilARecovery(t *testing.T) {
@@ -173,10 +173,10 @@ func TestSecondClusterOnABucketStopsUntilItTakesOver(t *testing.T) {
 	second.failsToStart(phrases...)
 	second.commandsRefuse(phrases...)
 	second.refuses("blobstore recover", nil, "add --take-over")
-	drive.Mentions(t, second.run("blobstore recover --take-over --dry-run").stderr, "Would recover 2 blobs")
+	drive.Mentions(t, second.Run("blobstore recover --take-over --dry-run").Stderr, "Would recover 2 blobs")
 	unchanged()
 
-	second.run("blobstore recover --take-over")
+	second.Run("blobstore recover --take-over")
 	unchanged = bed.Unchanged()
 	first.writesStop("was taken over by", root)
 	first.commandsRefuse("was taken over by", root)
@@ -186,7 +186,7 @@ func TestSecondClusterOnABucketStopsUntilItTakesOver(t *testing.T) {
 	second.Update("updated", []byte("by the second cluster"))
 	blobs = second.contents()
 
-	first.run("blobstore recover --take-over")
+	first.Run("blobstore recover --take-over")
 	second.writesStop("was taken over by")
 	first.carriesOn(blobs)
 }

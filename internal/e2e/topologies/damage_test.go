@@ -2,7 +2,6 @@ package topologies
 
 import (
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
-	"github.com/nimbo-project/nimbo/internal/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -96,11 +94,7 @@ func TestRecoveredBlobsStayUntilTheNameIsSubmittedAgain(t *testing.T) {
 	for _, name := range must(s.ZK.Children(t.Context(), "/"))(t) {
 		drive.Must(t, coord.DeleteTree(t.Context(), s.ZK, "/"+name))
 	}
-	recovery := exec.CommandContext(t.Context(), testbed.Binary(t), "blobstore", "recover")
-	recovery.Env = append(recovery.Environ(), a.process.Env...)
-	if output, err := recovery.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	a.process.Run("blobstore recover")
 	s.resume(a)
 	s.awaitSweeps()
 	drive.Equal(t, "blobs", a.Keys(), slices.Concat(drive.TopologyKeys(first), drive.TopologyKeys(second)))

@@ -1,0 +1,62 @@
+package migrate
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+)
+
+func (s *site) wantListed(keys ...string) {
+	s.t.Helper()
+	for _, dir := range []string{keysDir, countersDir} {
+		names := must(coord.List(s.t.Context(), s.zk, dir))
+		slices.Sort(names)
+		drive.Equal(s.t, dir, names, keys)
+	}
+}
+
+func TestThereAndBackAndThereAgain(t *testing.T) {
+	s := newSite(t)
+	for _, key := range []string{"kept", "updated", "deleted"} {
+		s.javaPut(key, "one", everybody)
+	}
+	s.importAll()
+	s.nimboPut("updated", "two")
+	s.nimboPut("new", "two")
+	drive.Must(t, s.store.Delete(t.Context(), "deleted"))
+
+	s.wantCounts(s.export(), 2, 1, 1, 0)
+	s.wantListed("kept", "new", "updated")
+	drive.Equal(t, "an exported file", string(must(os.ReadFile(s.java.file(dataPrefix, "updated")))), "two")
+	s.wantCounts(s.export(), 0, 3, 0, 0)
+	s.wantServing()
+
+	s.javaDelete("deleted") // as a Java Nimbus does when it starts
+	s.javaPut("updated", "three", everybody)
+	s.javaDelete("new")
+	s.wantRefusal("it has changed them")
+	_, err := s.job().Export(t.Context(), string(s.java))
+	drive.Throws[error](t, err, "an export would lose blobs")
+	s.wantCounts(s.importAll(), 1, 1, 1, 0)
+	s.wantBlobs(map[string]string{"kept": "one", "updated": "three"})
+}
+
+func TestExportReportsWhatJavaCannotHaveAndWritesTheRest(t *testing.T) {
+	s, long := newSite(t), strings.Repeat("k", 300)
+	for _, key := range []string{"good", "damaged", long} {
+		s.nimboPut(key, "content")
+	}
+	s.write(filepath.Join(s.bucket, "objects", s.record("damaged").Object), []byte("CONTENT"))
+
+	result := s.export()
+	s.wantCounts(result, 1, 0, 0, 2)
+	drive.Mentions(t, result.Problems[0].Problem, "SHA-256")
+	drive.Mentions(t, result.Problems[1].Problem, "too long")
+	s.wantListed("good")
+	drive.Equal(t, "keys in the directory", must(s.java.keys(t.Context())), []string{"good"})
+}

@@ -1,0 +1,32 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+)
+
+func TestAJavaNimbusStopsANimboOnlyOnceItLeads(t *testing.T) {
+	const nimbo, java = latchDir + "/_c_nimbo@a-latch-0000000001", latchDir + "/_c_b-latch-0000000002"
+	s := newSite(t)
+	s.makeNodes(nimbo, nimbusesDir+"/nimbo@a:6627")
+	s.wantServing()
+
+	s.makeNodes(java, nimbusesDir+"/b")
+	s.wantRefusal("a Java Nimbus is running on b")
+	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	drive.Must(t, WatchJava(brief, s.zk, slog.New(slog.DiscardHandler)))
+
+	stopped := make(chan error)
+	go func() { stopped <- WatchJava(t.Context(), s.zk, slog.New(slog.DiscardHandler)) }()
+	drive.Must(t, coord.DeleteTree(t.Context(), s.zk, nimbo))
+	if err := <-stopped; !errors.Is(err, ErrJava) {
+		t.Errorf("the watch ended with %v", err)
+	}
+}
