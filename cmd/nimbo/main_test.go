@@ -61,6 +61,9 @@ func runScripts(t *testing.T, pattern string, vars ...string) {
 		t.Fatalf("no scripts match %s: %v", pattern, err)
 	}
 	commands := map[string]func(*testscript.TestScript, bool, []string){
+		"copy-store": func(ts *testscript.TestScript, _ bool, args []string) {
+			ts.Check(os.CopyFS(ts.MkAbs(args[1]), os.DirFS(filepath.Join("testdata", "stores", args[0]))))
+		},
 		"await-dev": func(ts *testscript.TestScript, _ bool, args []string) {
 			awaitDev(ts.Value(testKey{}).(testing.TB), args[0])
 		},
