@@ -99,11 +99,17 @@ func TestSTORM3396_ChunksDoNotWaitForTheStore(t *testing.T) {
 		drive.SameBytes(t, key, c.Get(key), data)
 		return writes
 	}
-	const parts, beginCompleteAndRecord = 8, 3
-	for _, chunk := range []int{8 << 10, 300 << 10, 1_000_000} {
-		drive.Equal(t, fmt.Sprint("writes for chunks of ", chunk), upload(data, chunk), parts+beginCompleteAndRecord)
+	check := func(data []byte, chunk, parts int) {
+		const beginCompleteAndRecord = 3
+		// The periodic flush of the log may copy the record too.
+		if extra := upload(data, chunk) - parts - beginCompleteAndRecord; extra != 0 && extra != 1 {
+			t.Errorf("%d bytes in chunks of %d made %d extra writes", len(data), chunk, extra)
+		}
 	}
-	drive.Equal(t, "writes for half the size", upload(data[:len(data)/2], 8<<10), parts/2+beginCompleteAndRecord)
+	for _, chunk := range []int{8 << 10, 300 << 10, 1_000_000} {
+		check(data, chunk, 8)
+	}
+	check(data[:len(data)/2], 8<<10, 4)
 }
 
 func TestSTORM1050_OneOfTenSimultaneousSubmitsWins(t *testing.T) {
