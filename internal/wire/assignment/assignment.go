@@ -55,6 +55,8 @@ type Assignment struct {
 	Resources     map[Slot]Resources
 	SharedOffHeap map[string]float64 // by node
 	Owner         string
+
+	sealed []byte
 }
 
 // Workers returns each slot's executors in task order. A nil Assignment has none.

@@ -65,6 +65,11 @@ func TestBytes(t *testing.T) {
 	if got, err := wire.Encode(fixture()); err != nil || !bytes.Equal(got, unhex(fixtureHex)) {
 		t.Errorf("wrote %x, %v", got, err)
 	}
+	sealed := fixture()
+	sealed.Seal()
+	if got, err := wire.Encode(sealed); err != nil || !bytes.Equal(got, unhex(fixtureHex)) {
+		t.Errorf("wrote %x, %v when sealed", got, err)
+	}
 	unknown := "0f 0008 0b 00000001 00000001 78  08 0007 00000001  02 ffff 01"
 	for _, text := range []string{fixtureHex, unknown + fixtureHex} {
 		got := new(Assignment)

@@ -18,7 +18,18 @@ func (a *Assignment) Read(ctx context.Context, p thrift.TProtocol) error {
 
 // Write implements thrift.TStruct.
 func (a *Assignment) Write(ctx context.Context, p thrift.TProtocol) error {
+	if a.sealed != nil {
+		_, err := p.Transport().Write(a.sealed)
+		return err
+	}
 	return assignmentCodec.write(ctx, p, a)
+}
+
+// Seal encodes the assignment once for all the supervisors that are sent it. It must not be changed or copied afterwards.
+func (a *Assignment) Seal() {
+	out := thrift.NewTMemoryBuffer()
+	_ = assignmentCodec.write(context.Background(), thrift.NewTBinaryProtocolConf(out, nil), a) // only memory is written
+	a.sealed = slices.Clone(out.Bytes())
 }
 
 var (

@@ -89,6 +89,7 @@ var errTooLarge = errors.New("its assignment is over ZooKeeper's limit of 1 MB; 
 func (t *Term) apply(e entrant, placed *assignment.Assignment, status string) error {
 	var data []byte
 	if placed != nil {
+		placed.Seal()
 		var err error
 		if data, err = wire.Marshal(placed); err != nil {
 			return err

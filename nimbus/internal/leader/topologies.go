@@ -76,6 +76,9 @@ func (t *Term) idOf(name string) string {
 
 // admit takes charge of a topology that is in ZooKeeper.
 func (t *Term) admit(topology *cluster.Topology) {
+	if topology.Assignment != nil {
+		topology.Assignment.Seal()
+	}
 	l := &live{}
 	l.now.Store(topology)
 	l.mu.Lock()
