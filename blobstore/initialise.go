@@ -43,15 +43,8 @@ func (s *Store) initialise(ctx context.Context, f *format, r *registration) (_ *
 
 // register returns the registration that won.
 func (s *Store) register(ctx context.Context) (*registration, error) {
-	// Objects without a format.json would look like rubbish to the collector.
-	for _, prefix := range []string{recordsPrefix, objectsPrefix} {
-		for entry, err := range s.bucket.List(ctx, prefix, "") {
-			if err != nil {
-				return nil, err
-			}
-			return nil, &mismatch{detail: fmt.Sprintf("%s has %s but no %s, and %s has no store; "+
-				"put %[3]s back, or give the store an empty prefix", s.bucket, entry.Name, formatName, s.zk.Location())}
-		}
+	if err := s.checkUnused(ctx); err != nil {
+		return nil, err
 	}
 	if err := coord.MakeDirs(ctx, s.zk, storeDirs...); err != nil {
 		return nil, err
@@ -64,6 +57,20 @@ func (s *Store) register(ctx context.Context) (*registration, error) {
 		return nil, err
 	}
 	return s.readRegistration(ctx)
+}
+
+// checkUnused refuses objects without a format.json, which would look like rubbish to the collector.
+func (s *Store) checkUnused(ctx context.Context) error {
+	for _, prefix := range []string{recordsPrefix, objectsPrefix} {
+		for entry, err := range s.bucket.List(ctx, prefix, "") {
+			if err != nil {
+				return err
+			}
+			return &mismatch{detail: fmt.Sprintf("%s has %s but no %s, and %s has no store; "+
+				"put %[3]s back, or give the store an empty prefix", s.bucket, entry.Name, formatName, s.zk.Location())}
+		}
+	}
+	return nil
 }
 
 func (s *Store) newFormat(id identity) format {

@@ -40,7 +40,9 @@ type Source struct {
 // $STORM_HOME/conf. Storm's defaults are overlaid by storm.yaml or src.File, then
 // src.Overrides, then storm-cluster-auth.yaml. The error lists every problem, one
 // to a line, settings that Nimbo cannot honour included.
-func LoadNimbus(src Source) (*Settings, error) {
+func LoadNimbus(src Source) (*Settings, error) { return nimbusLoader(src).settings() }
+
+func nimbusLoader(src Source) *loader {
 	l := newLoader(true)
 	l.useClusterDir()
 	l.addSource(src)
@@ -52,7 +54,7 @@ func LoadNimbus(src Source) (*Settings, error) {
 	if !l.unreadable && l.user.values[storeURLKey] == nil {
 		l.failf(storeURLKey, "is not set; set it to s3://bucket/prefix or file:///dir in %s or with -c", mainFile)
 	}
-	return l.settings()
+	return l
 }
 
 // LoadClient reads a client's configuration: from ~/.storm if that holds a
@@ -85,6 +87,7 @@ type loader struct {
 	values     Map   // user over the defaults, without the values of a wrong type
 	unreadable bool  // user is incomplete
 	errs       []error
+	refused    []string // the keys that errs blame
 	warnings   []string
 }
 
@@ -159,6 +162,7 @@ func (l *loader) where(key string) string {
 // failf records a problem; the format continues a sentence that starts with key.
 func (l *loader) failf(key, format string, args ...any) {
 	l.errs = append(l.errs, errors.New(l.where(key)+" "+fmt.Sprintf(format, args...)))
+	l.refused = append(l.refused, key)
 }
 
 func (l *loader) warnf(format string, args ...any) {

@@ -23,7 +23,7 @@ const (
 )
 
 func nimbusCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	return withCheck(g, &cobra.Command{
 		Use:   "nimbus",
 		Short: "Run a Nimbus on S3 and ZooKeeper",
 		Long:  "Run a Nimbus with the settings in storm.yaml, which needs nimbo.store.url beside Storm's own.",
@@ -45,7 +45,7 @@ func nimbusCommand(g *globals) *cobra.Command {
 				log.Info("listening on "+address.String(), "host", settings.Host, "store", settings.Store.URL)
 			}})
 		},
-	}
+	})
 }
 
 func devCommand() *cobra.Command {

@@ -48,15 +48,25 @@ func NimbusEndpoints(s *conf.Settings, tokens Tokens) ([]Endpoint, error) {
 		}
 		endpoints = append(endpoints, Endpoint{Port: s.Port, Setting: portKey, Transport: rpc.Transport{SASL: server}})
 	}
+	secure, err := tlsEndpoint(s)
+	if err != nil {
+		return nil, err
+	}
+	return append(endpoints, secure...), nil
+}
+
+// tlsEndpoint returns one endpoint or none.
+func tlsEndpoint(s *conf.Settings) ([]Endpoint, error) {
+	m := s.Private
 	port, err := tlsPort(m)
-	switch {
+	switch only := m.Bool(tlsOnlyKey); {
 	case err != nil:
 		return nil, err
-	case port == 0 && endpoints == nil:
+	case port == 0 && only:
 		return nil, fmt.Errorf("%s needs %s", tlsOnlyKey, tlsPortKey)
 	case port == 0:
-		return endpoints, nil
-	case port == s.Port && endpoints != nil:
+		return nil, nil
+	case port == s.Port && !only:
 		return nil, fmt.Errorf("%s must differ from %s, unless %s is true", tlsPortKey, portKey, tlsOnlyKey)
 	}
 	const prefix = "nimbus.thrift.tls.server."
@@ -65,7 +75,7 @@ func NimbusEndpoints(s *conf.Settings, tokens Tokens) ([]Endpoint, error) {
 	if err != nil {
 		return nil, blame(prefix, err)
 	}
-	return append(endpoints, Endpoint{Port: port, Setting: tlsPortKey, TLS: true, Transport: rpc.Transport{TLS: config}}), nil
+	return []Endpoint{{Port: port, Setting: tlsPortKey, TLS: true, Transport: rpc.Transport{TLS: config}}}, nil
 }
 
 // UsesDigest reports whether Nimbus's ordinary transport is DIGEST-MD5, the one that takes worker tokens.

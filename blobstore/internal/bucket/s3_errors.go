@@ -23,6 +23,13 @@ const (
 // final is an error that an attempt has already classified, and that must not be retried.
 type final struct{ error }
 
+// denial is a refusal by policy: the server is there, and knows the bucket and the credentials.
+type denial struct{ credentials, said string }
+
+func (d denial) Error() string {
+	return fmt.Sprintf("the credentials from %s must be allowed to list, read, write and delete under nimbo.store.url (%s)", d.credentials, d.said)
+}
+
 // retry runs attempt until it succeeds, fails for good or has used its tries, and returns a classified error.
 func (s *s3) retry(ctx context.Context, attempt func(context.Context) error) error {
 	timeouts, renewed := 0, false
@@ -131,7 +138,7 @@ func (s *s3) classifyReply(r minio.ErrorResponse) error {
 	case badCredentials(r.Code):
 		return misconfigured("%s rejects the credentials from %s (%s)", s.endpoint, s.keys.origin(), said)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return misconfigured("the credentials from %s must be allowed to list, read, write and delete under nimbo.store.url (%s)", s.keys.origin(), said)
+		return misconfigured("%w", denial{s.keys.origin(), said})
 	case status < http.StatusMultipleChoices, status == http.StatusTemporaryRedirect && r.Code == "TemporaryRedirect",
 		status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests,
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
