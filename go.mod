@@ -2,6 +2,8 @@ module github.com/nimbo-project/nimbo
 
 go 1.26.0
 
+toolchain go1.26.10
+
 require (
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/apache/thrift v0.25.0
