@@ -36,6 +36,6 @@ func (c *check) security(context.Context) {
 		c.say(failed, c.review.Locate(err.Error()))
 	}
 	if len(problems) == 0 {
-		c.say(passed, "load the transports, their keystores and JAAS files, and the authorizer, as far as any are set")
+		c.say(passed, "load the keystores, JAAS files and authorizer that the accepted settings name")
 	}
 }
