@@ -1,11 +1,16 @@
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKGS      ?= ./...
 TESTFLAGS ?=
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test soak bench tools lint generate cluster clean
+.PHONY: build dist test soak bench tools lint generate cluster clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
+
+# Release archives and their checksums, in dist. For example: make dist PLATFORMS=linux/arm64
+dist:
+	@scripts/dist.sh '$(VERSION)' $(PLATFORMS)
 
 # For example: make test TESTFLAGS='-race -run Upload' PKGS=./upload
 test: tools
@@ -44,4 +49,4 @@ cluster: build tools
 
 # Keeps .tools, which is slow to fetch again.
 clean:
-	rm -rf bin .cluster
+	rm -rf bin dist .cluster
