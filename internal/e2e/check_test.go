@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,15 +26,10 @@ var failureLine = regexp.MustCompile(`(?m)^  FAIL +(.*)$`)
 // checks runs `nimbo nimbus --check`, and returns a report that has to list just these failures, each by a pattern.
 func checks(t *testing.T, n *testbed.Nimbo, failures ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testbed.Binary(t), "nimbus", "--check")
-	cmd.Env = append(os.Environ(), n.Env...)
-	output, err := cmd.CombinedOutput()
-	if cmd.ProcessState == nil {
-		t.Fatal(err)
-	}
-	report := string(output)
+	out := n.Try("nimbus --check")
+	report := out.Stdout + out.Stderr
 	t.Log("\n" + report)
-	drive.Equal(t, "exit code", cmd.ProcessState.ExitCode(), min(len(failures), 1))
+	drive.Equal(t, "exit status", out.Status, min(len(failures), 1))
 	lines := failureLine.FindAllString(report, -1)
 	drive.Equal(t, "failures", len(lines), len(failures))
 	for _, failure := range failures {

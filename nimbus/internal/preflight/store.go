@@ -10,7 +10,7 @@ import (
 func (c *check) bucket(ctx context.Context) {
 	before := c.failures
 	store, err := blobstore.Open(c.settings, c.zk, quiet)
-	if !c.tried("open "+c.settings.Store.URL, err) {
+	if !c.tried("accept the settings for "+c.settings.Store.URL, err) {
 		return
 	}
 	if u, err := url.Parse(c.settings.Store.URL); err == nil && u.Scheme == "file" {
@@ -18,7 +18,7 @@ func (c *check) bucket(ctx context.Context) {
 	}
 	store.Probe(ctx, func(request string, err error) { c.tried(request, err) })
 	if c.failures > before {
-		c.say(skipped, "whatever needs the above")
+		c.say(skipped, "any request that is not listed; check again afterwards")
 	} else if c.zk != nil {
 		c.store = store
 	}
