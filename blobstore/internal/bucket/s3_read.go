@@ -104,6 +104,9 @@ func (r *objectReader) Read(p []byte) (int, error) {
 		if r.left == 0 {
 			return 0, io.EOF
 		}
+		if err := r.ctx.Err(); err != nil { // the body would go on yielding what the socket has buffered
+			return 0, describe(r.s3, "read", r.name, err)
+		}
 		n, err := r.body.Read(p[:min(int64(len(p)), r.left)])
 		r.offset += int64(n)
 		r.left -= int64(n)
