@@ -205,12 +205,7 @@ func (c *checker) uploadAgain(ctx context.Context, r *Record) error {
 		return fmt.Errorf("%s has no copy; repair on a Nimbus that has one, or restore or update the blob", c.Copies)
 	}
 	defer file.Close()
-	w, err := c.upload(file)
-	defer w.Close()
-	if err != nil {
-		return err
-	}
-	_, err = w.commit(ctx, &change{key: r.Key, imported: r.Imported}, func(v view, content Content) (Record, error) {
+	_, err = c.commitFile(ctx, file, &change{key: r.Key, imported: r.Imported}, func(v view, content Content) (Record, error) {
 		if content.SHA256 != r.SHA256 {
 			return Record{}, fmt.Errorf("the copy in %s is damaged too", c.Copies)
 		}

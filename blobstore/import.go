@@ -33,10 +33,5 @@ func (s *Store) Import(ctx context.Context, o Original, body io.ReaderAt, replac
 		c.next = func(v view) (Record, error) { return next(v, replaces.Content) }
 		return s.commit(ctx, c)
 	}
-	w, err := s.upload(body)
-	defer w.Close()
-	if err != nil {
-		return nil, err
-	}
-	return w.commit(ctx, c, next)
+	return s.commitFile(ctx, body, c, next)
 }

@@ -102,14 +102,18 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// upload returns a Writer that has been given all of content, which needs no spool. The caller closes it.
-func (s *Store) upload(content io.ReaderAt) (*Writer, error) {
+// commitFile uploads content that needs no spool, and commits it.
+func (s *Store) commitFile(ctx context.Context, file io.ReaderAt, c *change, next func(view, Content) (Record, error)) (*Record, error) {
 	w := s.NewWriter(struct {
 		io.Writer
 		io.ReaderAt
-	}{io.Discard, content})
-	_, err := io.Copy(w, io.NewSectionReader(content, 0, math.MaxInt64))
-	return w, err
+	}{io.Discard, file})
+	defer w.Close()
+	defer context.AfterFunc(ctx, func() { w.fail(context.Cause(ctx)) })()
+	if _, err := io.Copy(w, io.NewSectionReader(file, 0, math.MaxInt64)); err != nil {
+		return nil, err
+	}
+	return w.commit(ctx, c, next)
 }
 
 // sendPart uploads the part being filled in the background, and starts the next.

@@ -105,11 +105,17 @@ var ignored = []string{
 	"nimbus.assignments.service.",
 	"nimbus.childopts",
 	"nimbus.queue.size",
+	"nimbus.scheduler.strategy.class.whitelist",
+	"nimbus.supervisor.timeout.secs",
 	"nimbus.thrift.threads",
+	"nimbus.thrift.tls.max_buffer_size",
 	"nimbus.thrift.tls.threads",
+	"resource.aware.scheduler.",
+	"scheduler.display.resource",
 	"storm.blobstore.inputstream.buffer.size.bytes",
 	"storm.daemon.metrics.reporter.",
 	"storm.metricstore.rocksdb.",
+	"storm.zookeeper.retry.",
 }
 
 // checkSupport applies limits, and returns the user's keys that are ignored.

@@ -45,7 +45,7 @@ func (r remote) with(ctx context.Context, f func(*wire.NimbusClient) error) erro
 		return ofBlob(fmt.Errorf("%s denies access; import as one of nimbus.admins: %s", r, denied.Msg))
 	}
 	switch {
-	case err == nil || errors.As(err, new(*os.PathError)):
+	case err == nil || errors.As(err, new(*os.PathError)) || errors.As(err, new(blobError)):
 		return err
 	case errors.Is(err, rpc.ErrBroken):
 		return fmt.Errorf("%s: %w", r, err)
@@ -71,35 +71,33 @@ func (r remote) keys(ctx context.Context) (keys []string, err error) {
 
 func (r remote) open(ctx context.Context, key string, have *blobstore.Record) (*original, error) {
 	o := &original{}
-	var mismatch error
 	err := r.with(ctx, func(nimbus *wire.NimbusClient) error {
 		meta, err := nimbus.GetBlobMeta(ctx, key)
 		if err != nil {
 			return err
 		}
-		if o.Meta, mismatch = blobmeta.FromWire(meta.Settable); mismatch != nil {
-			return nil
+		if o.Meta, err = blobmeta.FromWire(meta.Settable); err != nil {
+			return ofBlob(err)
 		}
 		if have != nil && have.Version == meta.Version {
 			o.Version, o.Content = have.Version, have.Content
 			return nil
 		}
-		for range downloadAttempts {
+		for attempt := 1; ; attempt++ {
 			begun, err := o.download(ctx, nimbus, key)
 			if err != nil {
 				return err
 			}
-			if mismatch = o.compare(begun); mismatch == nil {
-				break
+			if err := o.compare(begun); err == nil || attempt == downloadAttempts {
+				return ofBlob(err)
 			}
 		}
-		return nil
 	})
-	if err == nil && mismatch == nil {
-		return o, nil
+	if err != nil {
+		o.close()
+		return nil, err
 	}
-	o.close()
-	return nil, errors.Join(err, ofBlob(mismatch))
+	return o, nil
 }
 
 // download fills a new temporary file, which has no name and so ends with the process.

@@ -74,6 +74,7 @@ func (m *move) beginUnderJava() {
 }
 
 func (m *move) takeOver() {
+	drive.Mentions(m.t, m.nimbo.Run("nimbus --check").Stdout, "a Java Nimbus is running", "no problem")
 	m.nimbo.Launch()
 	m.await("Nimbo to wait", func() bool { return strings.Contains(m.nimbo.Log(), "stop every Java Nimbus") })
 	drive.Mentions(m.t, m.nimbo.Try("blobstore export --to-dir", m.t.TempDir()).Stderr, "a Java Nimbus is running")

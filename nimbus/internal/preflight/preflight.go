@@ -33,6 +33,7 @@ var steps = []step{
 	{"ZooKeeper", []string{"storm.zookeeper."}, (*check).zooKeeper},
 	{"Bucket", []string{"nimbo.store.url", "nimbo.s3."}, (*check).bucket},
 	{"Store", nil, (*check).pairing},
+	{"Java Nimbus", nil, (*check).handover},
 }
 
 // check holds what the steps so far have found to work.

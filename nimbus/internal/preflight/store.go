@@ -2,9 +2,11 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"net/url"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/migrate"
 )
 
 func (c *check) bucket(ctx context.Context) {
@@ -36,5 +38,21 @@ func (c *check) pairing(ctx context.Context) {
 		c.say(passed, "the bucket and ZooKeeper are both new, so Nimbo will make them a pair")
 	default:
 		c.say(passed, "the bucket and ZooKeeper are a pair, and hold store "+id)
+	}
+}
+
+// handover fails nothing, since the check comes before the import.
+func (c *check) handover(ctx context.Context) {
+	if c.store == nil {
+		c.say(skipped, "needs both ZooKeeper and the bucket")
+		return
+	}
+	switch err := migrate.CheckHandover(ctx, c.store, c.zk); {
+	case errors.Is(err, migrate.ErrJava):
+		c.say(noted, err.Error()+"; Nimbo will wait until it is stopped, and needs `nimbo blobstore import`")
+	case errors.Is(err, migrate.ErrNotImported):
+		c.say(noted, err.Error())
+	default:
+		c.tried("none is running, and none has blobs to import", err)
 	}
 }
