@@ -20,7 +20,12 @@ const logAge = time.Minute
 var errTrimmed = errors.New("the log no longer has that commit")
 
 func (s *Store) copyRecord(ctx context.Context, r *Record) error {
-	return bucket.WriteAll(ctx, s.bucket, recordName(r), toJSON(r))
+	s.backlog.add(r)
+	err := bucket.WriteAll(ctx, s.bucket, recordName(r), toJSON(r))
+	if err == nil {
+		s.backlog.remove(r)
+	}
+	return err
 }
 
 // readLog returns the commits with sequences from first to last.
@@ -98,10 +103,11 @@ func (s *Store) uncopied(ctx context.Context, generation int64, names []string) 
 
 // tidyLog flushes the log and then trims it, oldest first.
 func (s *Store) tidyLog(ctx context.Context) error {
-	_, names, err := s.flush(ctx)
+	h, names, err := s.flush(ctx)
 	if err != nil {
 		return err
 	}
+	s.backlog.removeUpTo(h.Revision)
 	old := sort.Search(len(names), func(i int) bool {
 		records, readErr := s.readLogEntries(ctx, names[i:i+1])
 		err = errors.Join(err, readErr)

@@ -60,6 +60,7 @@ type pairing struct {
 	identity identity  // of the latest check that passed
 	session  int64     // in which it ran
 	began    time.Time // zero when a check has failed since
+	failure  error     // of the latest check
 	mismatch *mismatch // stands until a check passes
 }
 
@@ -97,7 +98,7 @@ func (s *Store) check(ctx context.Context) error {
 		p := &s.pairing
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.began = time.Time{}
+		p.began, p.failure = time.Time{}, err
 		if err == nil {
 			p.identity, p.session, p.began, p.mismatch = id, session, began, nil
 		} else if m, ok := errors.AsType[*mismatch](err); ok {

@@ -17,6 +17,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 )
 
 // Store is one process's handle on a blob store. Any number of processes can read and write the same store.
@@ -24,28 +25,34 @@ type Store struct {
 	bucket    bucket.Bucket
 	zk        coord.Client
 	log       *slog.Logger
+	metrics   *metrics.Store
 	retention time.Duration
 	leaseTime time.Duration
 
 	pairing   pairing
 	commits   commitQueue
+	backlog   backlog
 	catalog   catalog
 	collector collector
 }
 
 // Open returns the store that the settings name. It makes no network call.
 func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, error) {
+	m := metrics.NewStore()
 	b, err := bucket.Open(bucket.Config{
 		URL: settings.Store.URL, Endpoint: settings.Store.Endpoint, Region: settings.Store.Region,
 		CAFile: settings.Store.CAFile, Encryption: settings.Store.Encryption, KMSKeyID: settings.Store.KMSKeyID,
+		Measure: m.MeasureS3,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{
-		bucket: b, zk: zk, log: log,
+	s := &Store{
+		bucket: b, zk: zk, log: log, metrics: m,
 		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
-	}, nil
+	}
+	s.addGauges()
+	return s, nil
 }
 
 // Get returns the key's record as of a moment during the call.

@@ -48,7 +48,7 @@ func TestExampleAndDefaults(t *testing.T) {
 	want := &Settings{
 		Storm: got.Storm, Private: got.Storm, Host: "127.0.0.1", Port: 6627, BindAddress: "127.0.0.1", Seeds: []string{"127.0.0.1"},
 		LocalDir: filepath.Join(root, "storm-local"), BlobsDir: filepath.Join(root, "storm-local/blobs/nimbo"),
-		MaxFrame: 1 << 20, SocketTimeout: 10 * time.Minute, HTTPAddress: "127.0.0.1:6680", MirrorMaxBytes: 10 << 30,
+		MaxFrame: 1 << 20, SocketTimeout: 10 * time.Minute, HTTPAddress: "127.0.0.1:6680", Dashboard: true, MirrorMaxBytes: 10 << 30,
 		BlobSessionExpiry: 10 * time.Minute, FileSessionExpiry: 10 * time.Minute,
 		SyncInterval: 2 * time.Minute, MonitorInterval: 10 * time.Second,
 		InboxSweepInterval: 10 * time.Minute, InboxExpiry: time.Hour, BlobDeletionDelay: 5 * time.Minute,
@@ -141,6 +141,9 @@ func TestRefusals(t *testing.T) {
 		"nimbo.store.url=file://relative/x": "must look like",
 		"nimbo.s3.endpoint=minio:9000":      "must look like https://host",
 		"nimbo.bind.address=127.0.0.1:1":    "without a port",
+		"nimbo.log.format=xml":              "must be text or json",
+		"nimbo.log.level=loud":              "must be debug, info, warn or error",
+		"nimbo.dashboard.enabled=maybe":     "true or false",
 		"nimbo.http.address=localhost":      "must look like 127.0.0.1:6680",
 		"nimbo.mirror.max.size.mb=10GB":     `not "10GB"`,
 

@@ -2,6 +2,7 @@ package conf
 
 import (
 	"errors"
+	"log/slog"
 	"maps"
 	"math"
 	"net"
@@ -32,6 +33,9 @@ var nimboKeys = map[string]nimboKey{
 	"nimbo.mirror.max.size.mb": countKey(10240, func(s *Settings, n int) { s.MirrorMaxBytes = int64(n) << 20 }),
 	"nimbo.bind.address":       textKey("", checkHost, func(s *Settings, v string) { s.BindAddress = strings.Trim(v, "[]") }),
 	"nimbo.http.address":       textKey("127.0.0.1:6680", checkHostPort, func(s *Settings, v string) { s.HTTPAddress = v }),
+	"nimbo.dashboard.enabled":  dashboardKey,
+	"nimbo.log.format":         textKey("text", checkLogFormat, func(s *Settings, v string) { s.LogJSON = v == "json" }),
+	"nimbo.log.level":          textKey("info", checkLogLevel, func(s *Settings, v string) { s.LogLevel = logLevels[v] }),
 }
 
 // A nimboKey checks the value of key in m and stores it in s. Its error continues
@@ -70,6 +74,20 @@ func countKey(fallback int, set func(*Settings, int)) nimboKey {
 		set(s, n)
 		return nil
 	}
+}
+
+// dashboardKey is off by default where Storm's calls are guarded, because the
+// dashboard shows every key and topology to whoever can reach it.
+func dashboardKey(s *Settings, m Map, key string) error {
+	switch v := plain(m[key]); {
+	case v == nil:
+		s.Dashboard = m.String("nimbus.authorizer") == "" && !m.Bool("storm.blobstore.acl.validation.enabled")
+	case aBoolean.accepts(v):
+		s.Dashboard = m.Bool(key)
+	default:
+		return errors.New(aBoolean.complaint(key, v))
+	}
+	return nil
 }
 
 var credentialKey = regexp.MustCompile(`(?i)access|secret|password|token|credential`)
@@ -181,6 +199,22 @@ func checkRegion(text string) error {
 func checkEncryption(text string) error {
 	if text != "sse-s3" && text != "sse-kms" {
 		return errors.New("must be sse-s3 or sse-kms")
+	}
+	return nil
+}
+
+func checkLogFormat(text string) error {
+	if text != "text" && text != "json" {
+		return errors.New("must be text or json")
+	}
+	return nil
+}
+
+var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+
+func checkLogLevel(text string) error {
+	if _, ok := logLevels[text]; !ok {
+		return errors.New("must be debug, info, warn or error")
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package conf
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"maps"
 	"math"
 	"net"
@@ -40,7 +41,10 @@ type Settings struct {
 	MaxFrame      int
 	SocketTimeout time.Duration // 0 is no timeout
 	HTTPAddress   string        // host:port; "" is off
-	AccessLog     string        // a file; "-" is standard error, and "" is off
+	Dashboard     bool          // served at HTTPAddress
+	LogJSON       bool
+	LogLevel      slog.Level
+	AccessLog     string // a file; "-" is standard error, and "" is off
 
 	ZooKeeper struct {
 		Servers                           []string // host:port

@@ -3,10 +3,12 @@ package nimbus
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
@@ -32,10 +34,13 @@ type callKey struct{}
 
 func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
-// gate identifies the caller before a handler runs, and logs the access afterwards.
+// gate identifies the caller before a handler runs, and measures and logs the call afterwards.
 func (s *service) gate(method string, next thrift.TProcessorFunction) thrift.TProcessorFunction {
+	measured := s.Metrics.Method(method)
 	return thrift.WrappedTProcessorFunction{
 		Wrapped: func(ctx context.Context, sequence int32, in, out thrift.TProtocol) (bool, thrift.TException) {
+			began, outcome := time.Now(), metrics.Failed // which stands if the handler panics
+			defer func() { measured.Called(began, outcome) }()
 			c := &call{method: method}
 			c.caller, c.refused = s.policy.Identify(ctx, rpc.Caller(ctx), rpc.Peer(ctx))
 			ctx = blobstore.As(context.WithValue(ctx, callKey{}, c), s.policy.OnBlobs(ctx, c.caller))
@@ -43,6 +48,7 @@ func (s *service) gate(method string, next thrift.TProcessorFunction) thrift.TPr
 			if c.err == nil && err != nil {
 				c.err = err
 			}
+			outcome = outcomeOf(c)
 			s.access.record(ctx, c)
 			return ok, err
 		},

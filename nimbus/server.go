@@ -46,6 +46,8 @@ type Options struct {
 	StateFile string
 	// Ready, if set, is called for each port once it accepts calls.
 	Ready func(address net.Addr)
+	// ReadyHTTP, if set, is called before that with the address of the HTTP server, if there is one.
+	ReadyHTTP func(address net.Addr)
 }
 
 // Run serves until ctx ends, and then stops gracefully. It fails for what an operator has to put right: a port or
@@ -94,6 +96,11 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 		return err
 	}
 	defer s.access.close()
+	stopHTTP, err := s.serveHTTP(options.ReadyHTTP)
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
 	if err := s.awaitJava(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -188,6 +195,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 		s.latch.Run(election, s.lead)
 	})
 	tasks.Go(func() { s.enforceACLs(work, failed) })
+	s.setUnready("")
 	for _, l := range listeners {
 		tasks.Go(func() { failed <- server.ServeWith(l, l.transport) })
 		if ready != nil {
@@ -201,6 +209,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	case <-ctx.Done():
 		s.Log.Info("stopping")
 	}
+	s.setUnready("it is stopping")
 	defer time.AfterFunc(handoverWait, stopElection).Stop()
 	drain, cancel := context.WithTimeout(work, drainWait)
 	defer cancel()

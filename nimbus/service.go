@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
@@ -25,6 +27,7 @@ type service struct {
 	latch    *cluster.Latch
 	registry *cluster.Registry
 	started  time.Time
+	unready  atomic.Pointer[string] // see setUnready
 	// handedOver is set before serving begins, if it is known by then that no Java Nimbus stands in the way.
 	handedOver bool
 
@@ -35,6 +38,9 @@ type service struct {
 
 func newService(parts leader.Parts, latchZK coord.Client) (s *service, err error) {
 	s = &service{Parts: parts, latchZK: latchZK, started: time.Now(), termChanged: make(chan struct{})}
+	s.Metrics = metrics.NewNimbus(parts.Store.Metrics())
+	s.addGauges()
+	s.setUnready("it is starting")
 	if s.policy, err = auth.New(parts.Settings.Storm); err != nil {
 		return nil, err
 	}
@@ -57,6 +63,7 @@ func (s *service) lead(ctx context.Context, latchNode string) error {
 	if err != nil {
 		return err
 	}
+	s.Metrics.Terms.Inc()
 	s.Log.Info("leading")
 	defer s.Log.Info("no longer leading")
 	s.setTerm(term)

@@ -30,7 +30,15 @@ func (s *service) BeginUpdateBlob(ctx context.Context, key string) (string, erro
 }
 
 func (s *service) UploadBlobChunk(ctx context.Context, session string, chunk []byte) error {
-	return s.do(ctx, "", func() error { return s.Transfers.Append(ctx, session, chunk) })
+	return s.do(ctx, "", func() error { return s.uploaded(chunk, s.Transfers.Append(ctx, session, chunk)) })
+}
+
+// uploaded counts a chunk unless err refused it, and returns err.
+func (s *service) uploaded(chunk []byte, err error) error {
+	if err == nil {
+		s.Metrics.Uploaded.Add(float64(len(chunk)))
+	}
+	return err
 }
 
 func (s *service) FinishBlobUpload(ctx context.Context, session string) error {
@@ -53,7 +61,9 @@ func (s *service) BeginBlobDownload(ctx context.Context, key string) (*wire.Begi
 
 func (s *service) DownloadBlobChunk(ctx context.Context, session string) ([]byte, error) {
 	limit := max(min(s.Settings.MaxFrame, clientFrame)-chunkOverhead, 1)
-	return serve(ctx, s, "", func() ([]byte, error) { return s.Transfers.NextChunk(ctx, session, limit, rpc.Scratch) })
+	chunk, err := serve(ctx, s, "", func() ([]byte, error) { return s.Transfers.NextChunk(ctx, session, limit, rpc.Scratch) })
+	s.Metrics.Downloaded.Add(float64(len(chunk)))
+	return chunk, err
 }
 
 // BeginFileUpload works on any Nimbus, since the inbox is in the bucket.
@@ -62,7 +72,7 @@ func (s *service) BeginFileUpload(ctx context.Context) (string, error) {
 }
 
 func (s *service) UploadChunk(ctx context.Context, location string, chunk []byte) error {
-	return s.do(ctx, location, func() error { return s.Transfers.AppendJar(ctx, location, chunk) })
+	return s.do(ctx, location, func() error { return s.uploaded(chunk, s.Transfers.AppendJar(ctx, location, chunk)) })
 }
 
 func (s *service) FinishFileUpload(ctx context.Context, location string) error {

@@ -38,6 +38,9 @@ type Member struct {
 	Missing int `json:"missing"`
 }
 
+// Member returns what this Nimbus last said, from memory. Scanned is zero before its first pass.
+func (m *Mirror) Member() Member { return *m.member.Load() }
+
 func memberName(address string) string { return url.PathEscape(address) }
 
 func shardName(member string, shard int) string { return fmt.Sprintf("%s-%x", member, shard) }

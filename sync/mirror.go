@@ -34,6 +34,7 @@ type Mirror struct {
 	fetches sync.WaitGroup
 	changed loop.Signal
 	spooled atomic.Int64
+	member  atomic.Pointer[Member] // as of the latest pass
 
 	mu       sync.Mutex
 	copies   map[string]*localCopy // by object
@@ -70,6 +71,7 @@ func Open(settings *conf.Settings, self string, store *blobstore.Store, zk coord
 		maxBytes: settings.MirrorMaxBytes, factor: settings.Store.Replication, interval: settings.SyncInterval,
 		changed: loop.NewSignal(), copies: map[string]*localCopy{}, committing: map[int64]int{},
 	}
+	m.member.Store(&Member{Address: self})
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.adopt(); err != nil {
 		return nil, errors.Join(err, m.Close())

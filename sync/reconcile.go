@@ -116,6 +116,7 @@ func (r *reconciler) pass(ctx context.Context) error {
 	}
 	member := Member{Address: r.self, Revision: revision, Scanned: r.scanned.UTC().Truncate(time.Second)}
 	claims := r.compare(records, newPlacement(members, memberName(r.self)), began, &member)
+	r.member.Store(&member)
 	r.queued.Raise()
 	return r.publisher.publish(ctx, member, claims)
 }

@@ -33,6 +33,8 @@ func run() int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, errLogged):
+		return 1
 	case ctx.Err() != nil && errors.Is(err, context.Canceled) && !errors.Is(err, client.ErrUnconfirmed):
 		fmt.Fprintln(os.Stderr, "nimbo: interrupted")
 		return exitInterrupted

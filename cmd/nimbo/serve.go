@@ -18,6 +18,7 @@ import (
 
 const (
 	defaultPort   = 6627
+	defaultHTTP   = "127.0.0.1:6680"
 	defaultDevDir = ".nimbo"
 	devStateFile  = "state.db"
 )
@@ -33,7 +34,7 @@ func nimbusCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			log := newLogger(cmd.ErrOrStderr(), settings)
 			slog.SetDefault(log)
 			for _, warning := range settings.Warnings {
 				log.Warn(warning)
@@ -41,15 +42,26 @@ func nimbusCommand(g *globals) *cobra.Command {
 			if len(settings.Ignored) > 0 {
 				log.Info("ignoring settings that only tune a Java Nimbus", "keys", settings.Ignored)
 			}
-			return nimbus.Run(cmd.Context(), settings, nimbus.Options{Log: log, Ready: func(address net.Addr) {
-				log.Info("listening on "+address.String(), "host", settings.Host, "store", settings.Store.URL)
-			}})
+			err = nimbus.Run(cmd.Context(), settings, nimbus.Options{
+				Log: log,
+				Ready: func(address net.Addr) {
+					log.Info("listening on "+address.String(), "host", settings.Host, "store", settings.Store.URL)
+				},
+				ReadyHTTP: func(address net.Addr) {
+					log.Info("serving HTTP", "url", "http://"+address.String(), "dashboard", settings.Dashboard)
+				},
+			})
+			if err != nil && settings.LogJSON {
+				log.Error("cannot serve", "error", err)
+				return errLogged
+			}
+			return err
 		},
 	})
 }
 
 func devCommand() *cobra.Command {
-	var dir string
+	var dir, httpAddress string
 	var port int
 	cmd := &cobra.Command{
 		Use:   "dev",
@@ -62,29 +74,37 @@ func devCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			settings, err := devSettings(dir, port)
+			if port != defaultPort && !cmd.Flags().Changed("http") {
+				httpAddress = "127.0.0.1:0" // another nimbo dev may have the usual ports
+			}
+			settings, err := devSettings(dir, port, httpAddress)
 			if err != nil {
 				return err
 			}
 			if err := os.MkdirAll(dir, 0o700); err != nil {
 				return err
 			}
+			var web net.Addr
 			return nimbus.Run(cmd.Context(), settings, nimbus.Options{
-				Log:       slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+				Log:       newLogger(cmd.ErrOrStderr(), settings),
 				StateFile: filepath.Join(dir, devStateFile),
-				Ready:     func(address net.Addr) { _, _ = fmt.Fprint(cmd.ErrOrStderr(), devBanner(address, dir, port)) },
+				ReadyHTTP: func(address net.Addr) { web = address },
+				Ready:     func(address net.Addr) { _, _ = fmt.Fprint(cmd.ErrOrStderr(), devBanner(address, web, dir, port)) },
 			})
 		},
 	}
 	cmd.Flags().StringVar(&dir, "dir", defaultDevDir, "`directory` that keeps the data across restarts")
 	cmd.Flags().IntVar(&port, "port", defaultPort, "Thrift `port`")
+	cmd.Flags().StringVar(&httpAddress, "http", defaultHTTP,
+		"`address` of the dashboard and metrics, or \"\" for none; with another --port, a free one")
 	return cmd
 }
 
-func devSettings(dir string, port int) (*conf.Settings, error) {
+func devSettings(dir string, port int, httpAddress string) (*conf.Settings, error) {
 	return conf.FromMap(conf.Map{
 		"nimbo.store.url":      (&url.URL{Scheme: "file", Path: filepath.Join(dir, "store")}).String(),
 		"nimbo.bind.address":   "127.0.0.1",
+		"nimbo.http.address":   httpAddress,
 		"storm.local.hostname": "127.0.0.1",
 		"storm.local.dir":      filepath.Join(dir, "local"),
 		"nimbus.seeds":         []string{"127.0.0.1"},
@@ -101,7 +121,7 @@ func openDev(dir string) (*conf.Settings, coord.Client, error) {
 	if _, err := os.Stat(filepath.Join(dir, "store")); err != nil {
 		return nil, nil, fmt.Errorf("%s is not a directory of nimbo dev: %w", dir, err)
 	}
-	settings, err := devSettings(dir, defaultPort)
+	settings, err := devSettings(dir, defaultPort, "")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -109,13 +129,16 @@ func openDev(dir string) (*conf.Settings, coord.Client, error) {
 	return settings, zk, err
 }
 
-func devBanner(address net.Addr, dir string, port int) string {
-	nimbo, flags := "nimbo", ""
+func devBanner(address, web net.Addr, dir string, port int) string {
+	nimbo, flags, dashboard := "nimbo", "", ""
 	if self, err := os.Executable(); err == nil && strings.Contains(self, "go-build") {
 		nimbo = "go run ./cmd/nimbo"
 	}
 	if port != defaultPort {
 		flags = fmt.Sprintf(" -c nimbus.thrift.port=%d", port)
+	}
+	if web != nil {
+		dashboard = fmt.Sprintf("The dashboard is at http://%s/\n", web)
 	}
 	return fmt.Sprintf(`Nimbo is listening on %s, with its data in %s. In another terminal, try:
 
@@ -123,6 +146,6 @@ func devBanner(address net.Addr, dir string, port int) string {
   %[3]s blobstore list%[4]s
   %[3]s blobstore cat greeting%[4]s
 
-Storm's own commands work too. Ctrl-C stops it.
-`, address, dir, nimbo, flags)
+%[5]sStorm's own commands work too. Ctrl-C stops it.
+`, address, dir, nimbo, flags, dashboard)
 }

@@ -15,6 +15,7 @@ import (
 	"hash/crc32"
 	"io"
 	"iter"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -42,6 +43,9 @@ type Config struct {
 	CAFile     string // the authorities to trust; empty for the system's
 	Encryption string // "sse-s3" or "sse-kms"; empty for the bucket's default
 	KMSKeyID   string // empty for the server's default key
+
+	// Measure, if set, wraps the transport of S3's requests.
+	Measure func(http.RoundTripper) http.RoundTripper
 }
 
 // Entry describes an object.

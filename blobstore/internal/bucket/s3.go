@@ -60,6 +60,9 @@ func openS3(u *url.URL, config Config) (Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
+	if config.Measure != nil {
+		transport = config.Measure(transport)
+	}
 	s := &s3{
 		sse:      sse,
 		keys:     newKeychain(region),

@@ -147,6 +147,7 @@ func (t *Term) send(daemon, node string) error {
 		}
 	}
 	if err != nil && t.ctx.Err() == nil {
+		t.Metrics.FailedPushes.Inc()
 		t.Log.Warn("cannot push assignments; the supervisor will poll for them", "address", address, "error", err)
 	}
 	return err

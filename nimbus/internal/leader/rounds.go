@@ -29,7 +29,10 @@ type entrant struct {
 // schedule runs a round and waits for a reason to run the next. The timer is only a safety net. A round works on a
 // snapshot and holds no lock, so a long one delays no call.
 func (t *Term) schedule(ctx context.Context) error {
-	if err := t.round(); err != nil {
+	began := time.Now()
+	err := t.round()
+	t.Metrics.Rounds.Ran(began, err)
+	if err != nil {
 		return err
 	}
 	select {

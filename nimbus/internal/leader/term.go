@@ -16,6 +16,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
@@ -42,6 +43,7 @@ type Parts struct {
 	Mirror    *blobsync.Mirror
 	Transfers *upload.Transfers
 	Log       *slog.Logger
+	Metrics   *metrics.Nimbus
 	// ToSupervisor is how assignments are pushed.
 	ToSupervisor rpc.Options
 	IssueTokens  bool
@@ -152,7 +154,15 @@ func (t *Term) Run() error {
 }
 
 func (t *Term) collect(ctx context.Context) error {
-	_, err := t.Store.Collect(ctx, false)
+	began, m := time.Now(), t.Store.Metrics()
+	collected, err := t.Store.Collect(ctx, false)
+	if ctx.Err() == nil {
+		m.Collections.Ran(began, err)
+	}
+	if err == nil {
+		m.CollectedObjects.Add(float64(collected.Objects))
+		m.CollectedBytes.Add(float64(collected.Bytes))
+	}
 	if errors.Is(err, blobstore.ErrCorrupt) { // trying again soon would list the whole bucket in vain
 		t.Log.Error("cannot collect", "error", err)
 		return nil

@@ -47,6 +47,24 @@ func (t *Term) ByName(_ context.Context, name string) (*cluster.Topology, error)
 	return nil, &cluster.NotAliveError{Name: name}
 }
 
+// Census counts what a leader is in charge of.
+type Census struct {
+	Topologies, Supervisors int
+	Troubled                int // topologies that are short of workers, or whose blobs cannot be read
+}
+
+// Census answers from memory.
+func (t *Term) Census() Census {
+	lives := t.lives()
+	c := Census{Topologies: len(lives), Supervisors: len(*t.supervisors.Load())}
+	for _, l := range lives {
+		if now := l.now.Load(); now.Problem != nil || now.SchedStatus != "" {
+			c.Troubled++
+		}
+	}
+	return c
+}
+
 func (t *Term) lives() []*live {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -120,6 +138,7 @@ func (t *Term) change(id string, edit func(l *live, next *cluster.Topology) erro
 	}
 	l.now.Store(&next)
 	if next.Assignment != before.Assignment {
+		t.Metrics.Assignments.Inc()
 		t.mu.Lock()
 		concerned := t.host(id, before.Assignment, next.Assignment)
 		t.mu.Unlock()

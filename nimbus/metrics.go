@@ -1,0 +1,60 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/internal/metrics"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
+	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+)
+
+func outcomeOf(c *call) metrics.Outcome {
+	if c.err == nil {
+		return metrics.OK
+	}
+	thrown, ok := errors.AsType[thrift.TException](exception(c))
+	switch {
+	case errors.Is(c.err, auth.ErrDenied):
+		return metrics.Denied
+	case ok && thrown.TExceptionType() == thrift.TExceptionTypeCompiled, errors.Is(c.err, leader.ErrNotLeader):
+		return metrics.Rejected
+	}
+	return metrics.Failed
+}
+
+// addGauges measures the state of the service.
+func (s *service) addGauges() {
+	m := s.Metrics
+	m.Flag("ready", "Whether /readyz succeeds.", func() bool { return s.ready(context.Background()) == nil })
+	m.Flag("leader", "Whether this Nimbus leads.", func() bool {
+		term, _ := s.currentTerm()
+		return term != nil
+	})
+	m.Gauge("topologies", "Topologies, on the leader.", func() float64 { return float64(s.census().Topologies) })
+	m.Gauge("topologies_in_trouble", "Topologies that are short of workers or cannot be read, on the leader.",
+		func() float64 { return float64(s.census().Troubled) })
+	m.Gauge("supervisors", "Live supervisors, on the leader.", func() float64 { return float64(s.census().Supervisors) })
+
+	m.Gauge("sync_age_seconds", "Time since the local copies were last compared in full with the store.", func() float64 {
+		if scanned := s.Mirror.Member().Scanned; !scanned.IsZero() {
+			return time.Since(scanned).Seconds()
+		}
+		return time.Since(s.started).Seconds()
+	})
+	m.Gauge("mirror_copies", "Local copies.", func() float64 { return float64(s.Mirror.Member().Copies) })
+	m.Gauge("mirror_bytes", "Size of the local copies.", func() float64 { return float64(s.Mirror.Member().Bytes) })
+	m.Gauge("mirror_missing_copies", "Copies that this Nimbus should hold and does not.",
+		func() float64 { return float64(s.Mirror.Member().Missing) })
+}
+
+// census is all zeros on a follower, so that a sum over the Nimbuses is right.
+func (s *service) census() leader.Census {
+	if term, _ := s.currentTerm(); term != nil {
+		return term.Census()
+	}
+	return leader.Census{}
+}
