@@ -43,6 +43,7 @@ func (s *service) routes(address net.Addr) http.Handler {
 		plainText(w, http.StatusOK, "ok")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /", s.dashboard(address))
 	return mux
 }
 

@@ -2,6 +2,7 @@ package blobsync
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -42,6 +43,11 @@ type Member struct {
 func (m *Mirror) Member() Member { return *m.member.Load() }
 
 func memberName(address string) string { return url.PathEscape(address) }
+
+func addressOf(member string) string {
+	address, _ := url.PathUnescape(member)
+	return cmp.Or(address, member)
+}
 
 func shardName(member string, shard int) string { return fmt.Sprintf("%s-%x", member, shard) }
 
@@ -124,6 +130,15 @@ func (m *Mirror) members(ctx context.Context) ([]string, error) {
 // Replicas returns how many live Nimbuses have each content on disk, and how many Nimbuses are live. A count is at least
 // 1, since the bucket has it.
 func (m *Mirror) Replicas(ctx context.Context, contents ...blobstore.Content) (counts []int, live int, err error) {
+	holders, live, err := m.Holders(ctx, contents...)
+	for _, addresses := range holders {
+		counts = append(counts, max(len(addresses), 1))
+	}
+	return counts, live, err
+}
+
+// Holders returns the sorted addresses of the live Nimbuses that have each content on disk, and how many are live.
+func (m *Mirror) Holders(ctx context.Context, contents ...blobstore.Content) (holders [][]string, live int, err error) {
 	members, err := m.members(ctx)
 	if err != nil {
 		return nil, 0, err
@@ -143,18 +158,20 @@ func (m *Mirror) Replicas(ctx context.Context, contents ...blobstore.Content) (c
 		return nil
 	})
 	for _, content := range contents {
-		count, c := 0, claimOf(content.Object)
+		var addresses []string
+		c := claimOf(content.Object)
 		if m.holds(content.Object) {
-			count++
+			addresses = append(addresses, m.self)
 		}
 		for _, member := range others {
 			if c.in(lists[shardName(member, c.shard())]) {
-				count++
+				addresses = append(addresses, addressOf(member))
 			}
 		}
-		counts = append(counts, max(count, 1))
+		slices.Sort(addresses)
+		holders = append(holders, addresses)
 	}
-	return counts, len(others) + 1, err
+	return holders, len(others) + 1, err
 }
 
 func (m *Mirror) holds(object string) bool {

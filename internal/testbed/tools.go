@@ -57,6 +57,18 @@ func jdkProgram(name string) (path string, ok bool) {
 	return path, err == nil
 }
 
+// Chromium returns the path of a browser for headless tests.
+func Chromium(t testing.TB) string {
+	t.Helper()
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	check(t, missing("chromium on PATH"))
+	return ""
+}
+
 // quickJVM trades peak speed for a fast start and a small footprint.
 var quickJVM = []string{"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
 

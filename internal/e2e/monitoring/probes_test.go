@@ -50,7 +50,7 @@ func TestOnlyReadsAreServed(t *testing.T) {
 	t.Parallel()
 	s := start(t, drive.NewCluster(t))
 	s.await("/readyz", http.StatusOK, "ok")
-	for _, path := range []string{"/healthz", "/readyz", "/metrics"} {
+	for _, path := range []string{"/healthz", "/readyz", "/metrics", "/", "/static/style.css"} {
 		for method, want := range map[string]int{"HEAD": 200, "POST": 405, "PUT": 405, "DELETE": 405} {
 			status, _ := s.request(method, path, "")
 			drive.Equal(t, method+" "+path, status, want)

@@ -1,0 +1,136 @@
+// Package dashboard serves read-only pages about a cluster. They are rendered on the server, and have no script.
+package dashboard
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"html/template"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	blobsync "github.com/nimbo-project/nimbo/sync"
+)
+
+const (
+	pageWait = 15 * time.Second
+	// policy admits our stylesheet and icon, and nothing else.
+	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+//go:embed static templates
+var files embed.FS
+
+// Source is a cluster as one Nimbus sees it, leader or not.
+type Source interface {
+	// Connected fails at once if ZooKeeper is out of reach, where the other methods would wait for it.
+	Connected(ctx context.Context) error
+	// Ready returns why this Nimbus takes no calls.
+	Ready(ctx context.Context) error
+	Status(ctx context.Context) (blobstore.Status, []Nimbus, error)
+	// Records returns a slice that the caller owns, in key order. It is asked on every page, so it has to be cheap.
+	Records(ctx context.Context) ([]*blobstore.Record, error)
+	History(ctx context.Context, key string) ([]*blobstore.Record, error)
+	// Holders returns the Nimbuses that have each content on disk, and how many are live.
+	Holders(ctx context.Context, contents ...blobstore.Content) (holders [][]string, live int, err error)
+	Topologies() cluster.Source
+}
+
+// Nimbus is a live Nimbus.
+type Nimbus struct {
+	Address    string
+	Leader     bool
+	UptimeSecs int
+	Mirror     *blobsync.Member // nil until its first pass
+}
+
+type dashboard struct {
+	source   Source
+	settings *conf.Settings
+	self     string
+	log      *slog.Logger
+	pages    *template.Template
+	listing  chan struct{} // held while a history is read, which lists all of the bucket's records
+}
+
+// New returns the dashboard of the Nimbus whose address is self. Its links are relative, so it works under a prefix.
+func New(source Source, settings *conf.Settings, self string, log *slog.Logger) http.Handler {
+	d := &dashboard{
+		source: source, settings: settings, self: self, log: log, listing: make(chan struct{}, 1),
+		pages: template.Must(template.New("").Funcs(formats).ParseFS(files, "templates/*.html")),
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", d.handle("Overview", d.overview))
+	mux.Handle("GET /blobs", d.handle("Blobs", d.blobs))
+	mux.Handle("GET /blob", d.handle("Blobs", d.blob))
+	mux.Handle("GET /topologies", d.handle("Topologies", d.topologies))
+	mux.Handle("GET /topology", d.handle("Topologies", d.topology))
+	mux.Handle("GET /static/{file}", http.FileServerFS(files))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// page is a template and what it shows.
+type page struct {
+	template string
+	status   int // 200 if zero
+	Title    string
+	Data     any
+
+	Section, Self string
+	Now           time.Time
+}
+
+// request is what a page is built from. Its context is the client's, and so outlives the building.
+type request struct {
+	*http.Request
+	flush func() error
+}
+
+func (r request) param(name string) string { return r.URL.Query().Get(name) }
+
+func (d *dashboard) handle(section string, build func(context.Context, request) (page, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), pageWait)
+		defer cancel()
+		var p page
+		err := d.source.Connected(ctx)
+		if err == nil {
+			p, err = build(ctx, request{r, http.NewResponseController(w).Flush})
+		}
+		if err != nil {
+			p = failure(err)
+		}
+		p.Section, p.Self, p.Now = section, d.self, time.Now()
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(max(p.status, http.StatusOK))
+		if r.Method == http.MethodHead {
+			return
+		}
+		if err := d.pages.ExecuteTemplate(w, p.template+".html", p); err != nil && r.Context().Err() == nil {
+			d.log.Error("cannot render a page of the dashboard", "error", err)
+		}
+	})
+}
+
+func notFound(title string, err error) page {
+	return page{template: "absent", status: http.StatusNotFound, Title: title, Data: err}
+}
+
+func failure(err error) page {
+	title := "This page cannot be shown"
+	if errors.Is(err, coord.ErrUnavailable) {
+		title = "ZooKeeper is out of reach"
+	}
+	return page{template: "failure", status: http.StatusServiceUnavailable, Title: title, Data: err}
+}

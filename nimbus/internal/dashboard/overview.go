@@ -1,0 +1,109 @@
+package dashboard
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+)
+
+const (
+	overviewTopologies = 3
+	overviewBlobs      = 5
+)
+
+type overviewData struct {
+	Alerts    []alert
+	Store     blobstore.Status
+	Retention time.Duration
+	Nimbuses  []nimbusRow
+
+	// Blobs is nil if they cannot be listed.
+	Blobs                  *blobTotals
+	Recent                 []blobRow
+	Topologies             []topologyCard
+	TopologyCount, Workers int
+}
+
+type alert struct{ Title, Detail string }
+
+type blobTotals struct {
+	Count int
+	Bytes int64
+}
+
+type nimbusRow struct {
+	Nimbus
+	Uptime time.Duration
+	Behind int // commits that its mirror has yet to look at
+	Held   int // the percentage of its copies, present and missing, that are present
+}
+
+// overview shows what it can: only ZooKeeper is indispensable.
+func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
+	store, nimbuses, err := d.source.Status(ctx)
+	if err != nil {
+		return page{}, err
+	}
+	topologies, err := d.source.Topologies().All(ctx)
+	if err != nil {
+		return page{}, err
+	}
+	data := overviewData{Store: store, Retention: d.settings.Store.Retention, TopologyCount: len(topologies)}
+	for _, n := range nimbuses {
+		data.Nimbuses = append(data.Nimbuses, rowOfNimbus(n, store.Head))
+	}
+	troubled := 0
+	for _, t := range topologies {
+		data.Workers += len(t.Assignment.Workers())
+		if trouble(t) != "" {
+			troubled++
+		}
+	}
+	data.Topologies = cardsOf(topologies[:min(len(topologies), overviewTopologies)])
+
+	records, err := d.visibleRecords(ctx)
+	if err == nil {
+		data.Blobs = totalsOf(records)
+		slices.SortFunc(records, orders["changed"])
+		data.Recent, err = d.rowsOf(ctx, records[:min(len(records), overviewBlobs)], topologies)
+	}
+
+	if store.Problem != "" {
+		data.alert("Blobs cannot be written", store.Problem)
+	} else if err != nil {
+		data.alert("Blobs cannot be listed", err.Error())
+	}
+	if err := d.source.Ready(ctx); err != nil && err.Error() != store.Problem {
+		data.alert("This Nimbus is not ready", err.Error())
+	}
+	if !slices.ContainsFunc(nimbuses, func(n Nimbus) bool { return n.Leader }) {
+		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
+	}
+	if troubled > 0 {
+		data.alert(count(troubled, "topology")+" in trouble", "Each is marked in the list of topologies.")
+	}
+	return page{template: "overview", Title: "Overview", Data: data}, nil
+}
+
+func (o *overviewData) alert(title, detail string) { o.Alerts = append(o.Alerts, alert{title, detail}) }
+
+func totalsOf(records []*blobstore.Record) *blobTotals {
+	totals := &blobTotals{Count: len(records)}
+	for _, r := range records {
+		totals.Bytes += r.Size
+	}
+	return totals
+}
+
+func rowOfNimbus(n Nimbus, head blobstore.Revision) nimbusRow {
+	row := nimbusRow{Nimbus: n, Uptime: time.Duration(n.UptimeSecs) * time.Second, Held: 100}
+	if m := n.Mirror; m != nil {
+		row.Behind = int(max(head.Sequence-m.Revision.Sequence, 0))
+		if m.Missing > 0 {
+			row.Held = 100 * m.Copies / (m.Copies + m.Missing)
+		}
+	}
+	return row
+}

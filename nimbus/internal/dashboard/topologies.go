@@ -1,0 +1,118 @@
+package dashboard
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+const (
+	topologiesPerPage = 24
+	// maxRows bounds the tables of a topology, which can have 50,000 components.
+	maxRows = 500
+)
+
+type topologyCard struct {
+	ID, Name, Status, Owner, Trouble string
+	Uptime                           time.Duration
+	Workers, Executors               int // that are assigned
+	Flow                             flow
+	Drawing                          *drawing
+}
+
+// trouble says why a topology is not running in full. Only the leader knows why one is short of workers.
+func trouble(t *cluster.Topology) string {
+	switch {
+	case t.Problem != nil:
+		return t.Problem.Error()
+	case t.SchedStatus == "" && t.Assignment == nil:
+		return "No workers are assigned"
+	}
+	return t.SchedStatus
+}
+
+// keysOf returns the keys of the blobs that a topology's workers download, sorted.
+func keysOf(t *cluster.Topology) []string {
+	keys := []string{topology.JarKey(t.ID), topology.CodeKey(t.ID), topology.ConfKey(t.ID)}
+	if t.Definition != nil {
+		keys = slices.Concat(keys, t.BlobKeys(), t.Code.DependencyJars, t.Code.DependencyArtifacts)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+func cardOf(t *cluster.Topology, draw func(flow) *drawing) topologyCard {
+	card := topologyCard{
+		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), Owner: t.Base.GetOwner(), Trouble: trouble(t),
+		Uptime: time.Since(time.Unix(int64(t.Base.GetLaunchTimeSecs()), 0)), Flow: flowOf(t),
+	}
+	for _, executors := range t.Assignment.Workers() {
+		card.Workers, card.Executors = card.Workers+1, card.Executors+len(executors)
+	}
+	if card.Flow.drawable() {
+		card.Drawing = draw(card.Flow)
+	}
+	return card
+}
+
+func cardsOf(topologies []*cluster.Topology) (cards []topologyCard) {
+	for _, t := range topologies {
+		cards = append(cards, cardOf(t, sketch))
+	}
+	return cards
+}
+
+type topologiesData struct {
+	Paging paging
+	Cards  []topologyCard
+}
+
+func (d *dashboard) topologies(ctx context.Context, r request) (page, error) {
+	all, err := d.source.Topologies().All(ctx)
+	matches := search(slices.Clone(all), r.param("q"), func(t *cluster.Topology) string { return t.ID + " " + t.Base.GetOwner() })
+	shown, paging := paginate(r, len(all), matches, topologiesPerPage)
+	return page{template: "topologies", Title: "Topologies", Data: topologiesData{paging, cardsOf(shown)}}, err
+}
+
+type topologyData struct {
+	topologyCard
+	Components []*component
+	Blobs      []blobRow
+	Absent     []string // keys that it needs and that have no blob
+	// BlobsProblem leaves the rest of the page standing.
+	BlobsProblem error
+}
+
+func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
+	t, err := d.source.Topologies().ByID(ctx, r.param("id"))
+	if cluster.IsNotAlive(err) {
+		return notFound("No such topology", err), nil
+	} else if err != nil {
+		return page{}, err
+	}
+	data := topologyData{topologyCard: cardOf(t, draw)}
+	data.Components = data.Flow.Components[:min(len(data.Flow.Components), maxRows)]
+	data.Blobs, data.Absent, data.BlobsProblem = d.blobsOf(ctx, t)
+	return page{template: "topology", Title: t.Base.Name, Data: data}, nil
+}
+
+func (d *dashboard) blobsOf(ctx context.Context, t *cluster.Topology) (rows []blobRow, absent []string, err error) {
+	records, err := d.visibleRecords(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var present []*blobstore.Record
+	for _, key := range keysOf(t) {
+		if r := find(records, key); r != nil {
+			present = append(present, r)
+		} else {
+			absent = append(absent, key)
+		}
+	}
+	rows, err = d.rowsWithUsers(ctx, present...)
+	return rows, absent, err
+}
