@@ -3,6 +3,8 @@ package nimbus
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -31,7 +33,8 @@ func (s *service) ready(ctx context.Context) error {
 
 // connected fails soon without a ZooKeeper session, and sends no request.
 func (s *service) connected(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, sessionWait, errors.New("there is no connection to it"))
+	ctx, cancel := context.WithTimeoutCause(ctx, sessionWait,
+		fmt.Errorf("no connection to %s (storm.zookeeper.servers)", strings.Join(s.Settings.ZooKeeper.Servers, ",")))
 	defer cancel()
 	_, err := s.ZK.Session(ctx)
 	return err

@@ -82,6 +82,7 @@ type filledStore struct {
 	b        *testing.B
 	count    int
 	bucket   string
+	http     string
 	nimbo    *testbed.Nimbo
 	settings *conf.Settings
 	zk       coord.Client
@@ -96,9 +97,9 @@ func newFilledStore(b *testing.B, count int) *filledStore {
 		bucket = b.TempDir()
 	}
 	b.Cleanup(func() { _ = os.RemoveAll(bucket) })
-	s := &filledStore{b: b, count: count, bucket: bucket}
+	s := &filledStore{b: b, count: count, bucket: bucket, http: fmt.Sprintf("127.0.0.1:%d", testbed.FreePort(b))}
 	settings := testbed.Settings(b, testbed.NewEnsemble(b, 1), nil)
-	s.nimbo = testbed.NewNimbo(b, testbed.With(settings, map[string]any{"nimbo.store.url": "file://" + bucket}))
+	s.nimbo = testbed.NewNimbo(b, testbed.With(settings, map[string]any{"nimbo.store.url": "file://" + bucket, "nimbo.http.address": s.http}))
 	s.settings, err = conf.LoadNimbus(conf.Source{File: s.nimbo.Config})
 	drive.Must(b, err)
 	config, err := coord.ConfigOf(s.settings, quiet)

@@ -1,14 +1,18 @@
 package monitoring
 
 import (
+	"bufio"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+	"github.com/nimbo-project/nimbo/internal/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -33,6 +37,7 @@ func TestDashboardInABrowser(t *testing.T) {
 	browseBlobs(b, followers[0], leader.Addr, followers[0].Addr, followers[1].Addr)
 	browseTopologies(b, followers[1])
 	browseHostileNames(b, leader, c)
+	followers[0].await("/topologies", http.StatusOK, "Has 1 of 3 workers")
 
 	s3.Cut()
 	b.open(leader.url)
@@ -110,6 +115,51 @@ func browseHostileNames(b *browser, s *site, c *drive.Client) {
 	drive.Must(t, c.DeleteBlob(t.Context(), "rates-day-00.csv"))
 	b.open(s.url + "/blob?key=rates-day-00.csv")
 	b.shows("deleted-blob", "no such blob", "Deleted", "2.0 KiB")
+}
+
+func TestDashboardAtItsLimits(t *testing.T) {
+	t.Parallel()
+	s := start(t, drive.NewCluster(t))
+	c := drive.DialLeader(t, s.Addr)
+	c.PutJar([]byte("a jar in the inbox"))
+	drive.Mentions(t, s.get("/blobs", http.StatusOK), "No blobs yet")
+
+	executors := map[string]int32{"0": 1}
+	var chain []stream
+	for i := range 600 {
+		from, to := strconv.Itoa(i), strconv.Itoa(i+1)
+		executors[to], chain = 1, append(chain, stream{from, "default", to, shuffle})
+	}
+	submit(t, c, "chain", "{}", executors, chain...)
+	summary, err := c.GetTopologySummaryByName(t.Context(), "chain")
+	drive.Must(t, err)
+	drive.Mentions(t, s.get("/topology?id="+summary.ID, http.StatusOK), "Too large to draw", "the first 500", "</html>")
+	for _, page := range []string{"-1", "0", "2", "99999999999999999999", "x"} {
+		drive.Mentions(t, s.get("/topologies?page="+page, http.StatusOK), "601 components")
+	}
+	for _, path := range []string{"/topology", "/topology?id=..", "/blob", "/blob?key=a/b", "/static/", "/templates/blob.html"} {
+		s.get(path, http.StatusNotFound)
+	}
+}
+
+func TestEachDevHasItsOwnDashboard(t *testing.T) {
+	t.Parallel()
+	for range 2 {
+		port := strconv.Itoa(testbed.FreePort(t))
+		dev := exec.CommandContext(t.Context(), testbed.Binary(t), "dev", "--dir", t.TempDir(), "--port", port)
+		banner, err := dev.StderrPipe()
+		drive.Must(t, err)
+		drive.Must(t, dev.Start())
+		t.Cleanup(func() { _ = dev.Wait() })
+		address, found := "", false
+		for lines := bufio.NewScanner(banner); !found && lines.Scan(); {
+			address, found = strings.CutPrefix(lines.Text(), "The dashboard is at ")
+		}
+		if !found {
+			t.Fatal("nimbo dev ended without a banner")
+		}
+		(&site{t: t, url: address}).await("", http.StatusOK, "Seen from 127.0.0.1:"+port)
+	}
 }
 
 func TestDashboardIsOffWhereCallsAreGuarded(t *testing.T) {

@@ -64,7 +64,7 @@ func draw(f flow) *drawing {
 		}
 		e.Label.Height = float64(len(e.Lines)*lineHeight + 6)
 	}
-	return d.place(layered.Gap{X: 30, Y: 26})
+	return d.place(layered.Gap{X: 42, Y: 26})
 }
 
 // sketch draws only the shape.
@@ -73,7 +73,7 @@ func sketch(f flow) *drawing {
 	for _, n := range d.Nodes {
 		n.Width, n.Height = 26, 16
 	}
-	return d.place(layered.Gap{X: 18, Y: 12})
+	return d.place(layered.Gap{X: 21, Y: 12})
 }
 
 func connect(f flow) *drawing {

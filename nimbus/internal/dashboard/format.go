@@ -19,7 +19,7 @@ var formats = template.FuncMap{
 	"number": func(n int) string { return humanize.Comma(int64(n)) },
 	"count":  count,
 	"span":   span,
-	"ago":    func(t time.Time) string { return span(time.Since(t)) + " ago" },
+	"ago":    ago,
 	"utc":    func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 	"clip":   clip,
 	"lower":  strings.ToLower,
@@ -30,7 +30,14 @@ func count(n int, thing string) string {
 	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, thing, "")
 }
 
-// span gives a duration in its largest whole unit.
+func ago(t time.Time) string {
+	if d := time.Since(t); d >= time.Second {
+		return span(d) + " ago"
+	}
+	return "just now"
+}
+
+// span gives a duration in the largest unit of which it has two.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {

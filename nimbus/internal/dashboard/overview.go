@@ -54,13 +54,10 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	for _, n := range nimbuses {
 		data.Nimbuses = append(data.Nimbuses, rowOfNimbus(n, store.Head))
 	}
-	troubled := 0
 	for _, t := range topologies {
 		data.Workers += len(t.Assignment.Workers())
-		if trouble(t) != "" {
-			troubled++
-		}
 	}
+	topologies, troubled := troubledFirst(topologies)
 	data.Topologies = cardsOf(topologies[:min(len(topologies), overviewTopologies)])
 
 	records, err := d.visibleRecords(ctx)
@@ -82,7 +79,7 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
 	}
 	if troubled > 0 {
-		data.alert(count(troubled, "topology")+" in trouble", "Each is marked in the list of topologies.")
+		data.alert(count(troubled, "topology")+" in trouble", "Topologies that lack workers, or cannot be read, are listed first.")
 	}
 	return page{template: "overview", Title: "Overview", Data: data}, nil
 }

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,15 +25,33 @@ type topologyCard struct {
 	Drawing                          *drawing
 }
 
-// trouble says why a topology is not running in full. Only the leader knows why one is short of workers.
+// trouble says why a topology is not running in full. A follower sees that workers are lacking, but not why.
 func trouble(t *cluster.Topology) string {
 	switch {
 	case t.Problem != nil:
 		return t.Problem.Error()
-	case t.SchedStatus == "" && t.Assignment == nil:
-		return "No workers are assigned"
+	case t.SchedStatus != "":
+		return t.SchedStatus
+	case t.Assignment == nil:
+		return "Has no workers"
 	}
-	return t.SchedStatus
+	if has, wants := len(t.Assignment.Workers()), min(int(t.Base.NumWorkers), len(t.Assignment.Executors)); has < wants {
+		return fmt.Sprintf("Has %d of %d workers", has, wants)
+	}
+	return ""
+}
+
+// troubledFirst returns a new slice, and how many of it are in trouble.
+func troubledFirst(topologies []*cluster.Topology) ([]*cluster.Topology, int) {
+	var troubled, well []*cluster.Topology
+	for _, t := range topologies {
+		if trouble(t) != "" {
+			troubled = append(troubled, t)
+		} else {
+			well = append(well, t)
+		}
+	}
+	return append(troubled, well...), len(troubled)
 }
 
 // keysOf returns the keys of the blobs that a topology's workers download, sorted.
@@ -73,7 +92,8 @@ type topologiesData struct {
 
 func (d *dashboard) topologies(ctx context.Context, r request) (page, error) {
 	all, err := d.source.Topologies().All(ctx)
-	matches := search(slices.Clone(all), r.param("q"), func(t *cluster.Topology) string { return t.ID + " " + t.Base.GetOwner() })
+	all, _ = troubledFirst(all)
+	matches := search(all, r.param("q"), func(t *cluster.Topology) string { return t.ID + " " + t.Base.GetOwner() })
 	shown, paging := paginate(r, len(all), matches, topologiesPerPage)
 	return page{template: "topologies", Title: "Topologies", Data: topologiesData{paging, cardsOf(shown)}}, err
 }

@@ -7,9 +7,7 @@ package layered
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 )
 
 const sweeps = 8
@@ -192,46 +190,4 @@ func frame(columns [][]*Box, gap float64) (spans []span, width, height float64) 
 		spans, x = append(spans, span{x, x + widest}), x+widest+gap
 	}
 	return spans, x - gap, height
-}
-
-type point struct{ x, y float64 }
-
-// trace runs level through the columns, and bends only between them.
-func (e *Edge) trace(spans []span) {
-	first, last := e.route[0], e.route[len(e.route)-1]
-	if e.From == e.To { // out of the node's upper half, round the label's edge, and back into its lower half
-		x, up, down := first.X+first.Width, first.middle()-first.Height/4, first.middle()+first.Height/4
-		turn, y := last.X, last.middle()
-		e.Path = fmt.Sprintf("M%.1f %.1fQ%.1f %.1f %.1f %.1fQ%.1f %.1f %.1f %.1f", x, up, turn, up, turn, y, turn, down, x, down)
-		return
-	}
-	aside := 0.0 // keeps an edge that goes back clear of the others at its two nodes
-	if e.Back {
-		aside = first.Height / 4
-	}
-	var points []point
-	for _, b := range e.route {
-		s, y := spans[b.column], b.middle()
-		switch b {
-		case first:
-			s.left, y = b.X+b.Width, y+aside
-		case last:
-			s.right, y = b.X, y+aside
-		}
-		points = append(points, point{s.left, y}, point{s.right, y})
-	}
-	if e.Back {
-		slices.Reverse(points)
-	}
-	var path strings.Builder
-	fmt.Fprintf(&path, "M%.1f %.1f", points[0].x, points[0].y)
-	for i, to := range points[1:] {
-		if from := points[i]; from.y != to.y {
-			bend := (from.x + to.x) / 2
-			fmt.Fprintf(&path, "C%.1f %.1f %.1f %.1f %.1f %.1f", bend, from.y, bend, to.y, to.x, to.y)
-		} else if from.x != to.x {
-			fmt.Fprintf(&path, "H%.1f", to.x)
-		}
-	}
-	e.Path = path.String()
 }
