@@ -48,9 +48,8 @@ func isLoopback(hostPort string) bool {
 // dashboardSource implements dashboard.Source.
 type dashboardSource struct{ s *service }
 
-func (d dashboardSource) Connected(ctx context.Context) error { return d.s.connected(ctx) }
-func (d dashboardSource) Ready(ctx context.Context) error     { return d.s.ready(ctx) }
-func (d dashboardSource) Topologies() cluster.Source          { return d.s.source() }
+func (d dashboardSource) Serving(ctx context.Context) error { return d.s.serving(ctx) }
+func (d dashboardSource) Topologies() cluster.Source        { return d.s.source() }
 
 func (d dashboardSource) Status(ctx context.Context) (store blobstore.Status, nimbuses []dashboard.Nimbus, err error) {
 	ctx, cancel := context.WithTimeout(ctx, statusWait)

@@ -19,10 +19,7 @@ func (s *service) setUnready(reason string) { s.unready.Store(&reason) }
 // ready returns why clients should go to another Nimbus. An unreachable bucket is no reason: it is the same for all,
 // and this one still schedules and serves its local copies.
 func (s *service) ready(ctx context.Context) error {
-	if reason := *s.unready.Load(); reason != "" {
-		return errors.New(reason)
-	}
-	if err := s.connected(ctx); err != nil {
+	if err := s.serving(ctx); err != nil {
 		return err
 	}
 	if err := s.Store.LastCheck(); errors.Is(err, blobstore.ErrMismatch) {
@@ -31,8 +28,11 @@ func (s *service) ready(ctx context.Context) error {
 	return nil
 }
 
-// connected fails soon without a ZooKeeper session, and sends no request.
-func (s *service) connected(ctx context.Context) error {
+// serving fails soon if this Nimbus takes no calls, or has no ZooKeeper session. It sends no request.
+func (s *service) serving(ctx context.Context) error {
+	if reason := *s.unready.Load(); reason != "" {
+		return errors.New(reason)
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, sessionWait,
 		fmt.Errorf("no connection to %s (storm.zookeeper.servers)", strings.Join(s.Settings.ZooKeeper.Servers, ",")))
 	defer cancel()

@@ -45,9 +45,9 @@ func TestDashboardInABrowser(t *testing.T) {
 	b.open(leader.url + "/blob?key=geoip.mmdb")
 	b.shows("blob-bucket-down", "6.0 MiB", "The history cannot be read")
 	zk.Cut()
-	leader.await("/blobs", http.StatusServiceUnavailable, "ZooKeeper")
+	leader.await("/blobs", http.StatusServiceUnavailable, "not ready")
 	b.open(leader.url)
-	b.shows("zookeeper-down", "ZooKeeper is out of reach")
+	b.shows("zookeeper-down", "ZooKeeper is unavailable", zk.Addr())
 	if strings.Contains(leader.Log()+followers[0].Log()+followers[1].Log(), "cannot render") {
 		t.Error("a page broke off")
 	}

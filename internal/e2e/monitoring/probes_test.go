@@ -43,6 +43,7 @@ func TestMismatchIsUnready(t *testing.T) {
 	s.awaitMetric("nimbo_store_writable", 1)
 	drive.Must(t, cluster.S3.Client().RemoveObject(t.Context(), cluster.Bucket, cluster.Prefix+"format.json", minio.RemoveObjectOptions{}))
 	s.await("/readyz", http.StatusServiceUnavailable, "not a pair")
+	drive.Mentions(t, s.get("/", http.StatusOK), "Blobs cannot be written", "not a pair", s.Addr)
 	s.get("/healthz", http.StatusOK)
 }
 

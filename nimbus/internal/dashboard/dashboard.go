@@ -4,7 +4,6 @@ package dashboard
 import (
 	"context"
 	"embed"
-	"errors"
 	"html/template"
 	"log/slog"
 	"net/http"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 )
@@ -28,10 +26,9 @@ var files embed.FS
 
 // Source is a cluster as one Nimbus sees it, leader or not.
 type Source interface {
-	// Connected fails at once if ZooKeeper is out of reach, where the other methods would wait for it.
-	Connected(ctx context.Context) error
-	// Ready returns why this Nimbus takes no calls.
-	Ready(ctx context.Context) error
+	// Serving returns why the other methods must not be called: they would wait for ZooKeeper, or pass a verdict on
+	// a store that start-up has yet to create.
+	Serving(ctx context.Context) error
 	Status(ctx context.Context) (blobstore.Status, []Nimbus, error)
 	// Records returns a slice that the caller owns, in key order. It is asked on every page, so it has to be cheap.
 	Records(ctx context.Context) ([]*blobstore.Record, error)
@@ -104,12 +101,10 @@ func (d *dashboard) handle(section string, build func(context.Context, request) 
 		ctx, cancel := context.WithTimeout(r.Context(), pageWait)
 		defer cancel()
 		var p page
-		err := d.source.Connected(ctx)
-		if err == nil {
-			p, err = build(ctx, request{r, http.NewResponseController(w).Flush})
-		}
-		if err != nil {
-			p = failure(err)
+		if err := d.source.Serving(ctx); err != nil {
+			p = failure("This Nimbus is not ready", err)
+		} else if p, err = build(ctx, request{r, http.NewResponseController(w).Flush}); err != nil {
+			p = failure("This page cannot be shown", err)
 		}
 		p.Section, p.Self, p.Now = section, d.self, time.Now()
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -127,10 +122,6 @@ func notFound(title string, err error) page {
 	return page{template: "absent", status: http.StatusNotFound, Title: title, Data: err}
 }
 
-func failure(err error) page {
-	title := "This page cannot be shown"
-	if errors.Is(err, coord.ErrUnavailable) {
-		title = "ZooKeeper is out of reach"
-	}
+func failure(title string, err error) page {
 	return page{template: "failure", status: http.StatusServiceUnavailable, Title: title, Data: err}
 }

@@ -72,9 +72,6 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	} else if err != nil {
 		data.alert("Blobs cannot be listed", err.Error())
 	}
-	if err := d.source.Ready(ctx); err != nil && err.Error() != store.Problem {
-		data.alert("This Nimbus is not ready", err.Error())
-	}
 	if !slices.ContainsFunc(nimbuses, func(n Nimbus) bool { return n.Leader }) {
 		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
 	}
