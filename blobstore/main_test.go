@@ -39,7 +39,9 @@ func embeddedSite(t *testing.T) *site {
 
 func realSite(t *testing.T) *site {
 	s, server := embeddedSite(t), testbed.AnyS3(t)
-	s.settings.Store.URL, s.settings.Store.Endpoint = "s3://"+server.NewBucket(t)+"/nimbo", server.Endpoint
+	// MinIO lists the multipart uploads of all buckets together, so only the prefix tells them apart.
+	bucket := server.NewBucket(t)
+	s.settings.Store.URL, s.settings.Store.Endpoint = "s3://"+bucket+"/in-"+bucket, server.Endpoint
 	location := coord.Location{Servers: testbed.ZooKeeper(t).Addrs(), Root: testbed.Root(t)}
 	s.connect = func() coord.Client {
 		zk := coord.Connect(coord.Config{Location: location, SessionTimeout: 30 * time.Second, Patience: 30 * time.Second, Log: quiet})

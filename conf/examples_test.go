@@ -39,9 +39,6 @@ func loadExample(t *testing.T, text string, args ...string) *Settings {
 func TestCommentedSettingsOfTheExample(t *testing.T) {
 	commented := regexp.MustCompile(`(?m)^# ((?:nimbo|nimbus|storm)\.[\w.]+: )`)
 	text := commented.ReplaceAllString(example(t, mainFile), "$1")
-	if nimboKeys["nimbo.log.format"] == nil {
-		text = strings.ReplaceAll(text, "\nnimbo.log.", "\n# nimbo.log.")
-	}
 	equal(t, "KMS key", loadExample(t, text).Store.KMSKeyID, "alias/storm")
 }
 

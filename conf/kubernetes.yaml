@@ -16,7 +16,7 @@ data:
     nimbo.mirror.max.size.mb: 10240
     # For the probes. Any pod can then read the dashboard too.
     nimbo.http.address: ":6680"
-    # nimbo.log.format: json
+    nimbo.log.format: json
 ---
 # Clients are sent to the leader by its name, so each pod needs one. A load balancer would not do.
 apiVersion: v1

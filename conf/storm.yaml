@@ -56,6 +56,9 @@ storm.local.dir: "storm-local"
 # /healthz, /readyz, /metrics and the dashboard, with no login. "" turns it off.
 # nimbo.http.address: "127.0.0.1:6680"
 
+# The dashboard is off by default with an authorizer or blob ACLs, and on without.
+# nimbo.dashboard.enabled: true
+
 # text or json; and debug, info, warn or error.
 # nimbo.log.format: "text"
 # nimbo.log.level: "info"

@@ -22,6 +22,7 @@ func (s *service) awaitJava(ctx context.Context) error {
 		switch {
 		case errors.Is(err, migrate.ErrJava) && !waiting:
 			waiting = true
+			s.setUnready("it is waiting for a Java Nimbus to stop")
 			s.Log.Warn("waiting: to take over, run `nimbo blobstore import` and stop every Java Nimbus", "reason", err)
 		case refuses(err):
 			return err
