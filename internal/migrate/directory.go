@@ -25,7 +25,20 @@ const (
 	metaPrefix = "meta_"
 	shards     = 1024
 	maxMeta    = 1 << 20
+	// maxKey is what a file name of 255 bytes leaves for the key.
+	maxKey = 255 - len(dataPrefix)
 )
+
+// checkHoldable returns an error for a key that Nimbo allows and a Java Nimbus cannot have.
+func checkHoldable(key string) error {
+	switch {
+	case !coord.ValidName(key):
+		return errors.New("a Java Nimbus cannot hold this key, since ZooKeeper refuses it as a name")
+	case len(key) > maxKey:
+		return fmt.Errorf("a Java Nimbus cannot hold this key, since it is too long: the limit is %d bytes", maxKey)
+	}
+	return nil
+}
 
 // directory is a Java Nimbus's blobs directory.
 type directory string

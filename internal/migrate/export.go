@@ -64,8 +64,8 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 }
 
 func (j *Job) exportBlob(ctx context.Context, dir directory, r *blobstore.Record) (copied bool, err error) {
-	if !coord.ValidName(r.Key) {
-		return false, ofBlob(errors.New("a Java Nimbus cannot hold this key, since ZooKeeper refuses it as a name"))
+	if err := checkHoldable(r.Key); err != nil {
+		return false, ofBlob(err)
 	}
 	meta, err := wire.Encode(blobmeta.ToWire(r.Meta))
 	if err != nil {

@@ -60,3 +60,17 @@ func TestExportReportsWhatJavaCannotHaveAndWritesTheRest(t *testing.T) {
 	s.wantListed("good")
 	drive.Equal(t, "keys in the directory", must(s.java.keys(t.Context())), []string{"good"})
 }
+
+func TestBlobsThatJavaCannotHoldSurviveTheRoundTrip(t *testing.T) {
+	s, longest := newSite(t), strings.Repeat("k", 250)
+	want := map[string]string{longest: "one", longest + "k": "one", "with\ttab": "one"}
+	for key, content := range want {
+		s.nimboPut(key, content)
+	}
+	s.wantCounts(s.export(), 1, 0, 0, 2)
+
+	s.javaPut("new", "two", everybody)
+	want["new"] = "two"
+	s.wantCounts(s.importAll(), 1, 1, 0, 0)
+	s.wantBlobs(want)
+}

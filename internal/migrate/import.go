@@ -151,7 +151,7 @@ func checkDefinition(key string, content io.ReaderAt) error {
 }
 
 // settleAbsent deals with the keys that the source lacks. Those that ZooKeeper expects are a problem, since the source
-// is then incomplete. The others have been deleted in Java.
+// is then incomplete. The others have been deleted in Java, unless it could never hold them.
 func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t trace, records map[string]*blobstore.Record, isJavas func(*blobstore.Record) bool) error {
 	expected := map[string]bool{}
 	for _, key := range slices.Concat(t.keys, t.topologyKeys()) {
@@ -167,7 +167,7 @@ func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t 
 		}
 	}
 	for key := range records {
-		if !absent(key) || expected[key] {
+		if !absent(key) || expected[key] || checkHoldable(key) != nil {
 			continue
 		}
 		if j.result.Removed++; j.DryRun {
