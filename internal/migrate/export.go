@@ -33,6 +33,10 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 	if err := before.checkImported(); err != nil {
 		return Result{}, fmt.Errorf("an export would lose blobs: %w", err)
 	}
+	// A bucket that is merely unreachable need not stop an export that has nothing left to copy.
+	if _, err := j.Store.Identify(ctx); errors.Is(err, blobstore.ErrMismatch) {
+		return Result{}, err
+	}
 	records, head, err := j.records(ctx)
 	if err != nil {
 		return Result{}, err

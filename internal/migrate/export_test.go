@@ -1,12 +1,14 @@
 package migrate
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
 )
@@ -73,4 +75,21 @@ func TestBlobsThatJavaCannotHoldSurviveTheRoundTrip(t *testing.T) {
 	want["new"] = "two"
 	s.wantCounts(s.importAll(), 1, 1, 0, 0)
 	s.wantBlobs(want)
+}
+
+func TestExportRefusesAnOldSnapshotOfZooKeeper(t *testing.T) {
+	s := newSite(t)
+	s.nimboPut("a", "old")
+	var rewind []coord.Op
+	for _, path := range []string{"/nimbo/head", "/nimbo/blobs/a"} {
+		rewind = append(rewind, coord.Set(path, must(s.zk.Get(t.Context(), path)).Data, coord.AnyVersion))
+	}
+	s.nimboPut("a", "new")
+	drive.Must(t, s.zk.Multi(t.Context(), rewind...))
+
+	s.openStore()
+	if _, err := s.job().Export(t.Context(), string(s.java)); !errors.Is(err, blobstore.ErrMismatch) {
+		t.Errorf("the export ended with %v", err)
+	}
+	drive.Equal(t, "keys in the directory", len(must(s.java.keys(t.Context()))), 0)
 }

@@ -34,10 +34,15 @@ func newSite(t *testing.T) *site {
 	s := &site{t: t, bucket: t.TempDir(), java: directory(t.TempDir()), counts: map[string]uint32{}}
 	s.zk = must(coord.OpenEmbedded(filepath.Join(t.TempDir(), "state.db")))
 	t.Cleanup(func() { _ = s.zk.Close() })
+	s.openStore()
+	return s
+}
+
+// openStore gives the site a handle that has checked nothing yet, as a new command has.
+func (s *site) openStore() {
 	var settings conf.Settings
 	settings.Store.URL, settings.BlobSessionExpiry = "file://"+s.bucket, time.Minute
 	s.store = must(blobstore.Open(&settings, s.zk, slog.New(slog.DiscardHandler)))
-	return s
 }
 
 func must[T any](value T, err error) T {
