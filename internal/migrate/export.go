@@ -23,15 +23,9 @@ import (
 // Export writes the store's blobs as a Java Nimbus's directory, and lists exactly those in ZooKeeper. It deletes no
 // file: a Java Nimbus removes the unlisted ones when it starts.
 func (j *Job) Export(ctx context.Context, path string) (Result, error) {
-	before, err := survey(ctx, j.Store, j.ZK)
+	before, err := j.mayExport(ctx)
 	if err != nil {
 		return Result{}, err
-	}
-	if before.javaLive() {
-		return Result{}, fmt.Errorf("%w, and an export would change its state under it; stop it first", before.javaError())
-	}
-	if err := before.checkImported(); err != nil {
-		return Result{}, fmt.Errorf("an export would lose blobs: %w", err)
 	}
 	// A bucket that is merely unreachable need not stop an export that has nothing left to copy.
 	if _, err := j.Store.Identify(ctx); errors.Is(err, blobstore.ErrMismatch) {
@@ -51,7 +45,12 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	ops := j.listing(before.trace, keys)
+	// Copying can take hours, in which a Java Nimbus may have been started.
+	after, err := j.mayExport(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	ops := j.listing(after.trace, keys)
 	if j.DryRun {
 		return j.finish(""), nil
 	}
@@ -65,6 +64,21 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 		return j.finish(fmt.Sprintf("Now stop Nimbo on %s, export once more, and start a Java Nimbus.", strings.Join(before.nimbos, " and "))), nil
 	}
 	return j.finish(fmt.Sprintf("A Java Nimbus can be started, with %s as its blobs directory.", dir)), nil
+}
+
+// mayExport surveys the cluster, and fails if a Java Nimbus is live or has blobs that the store lacks.
+func (j *Job) mayExport(ctx context.Context) (situation, error) {
+	s, err := survey(ctx, j.Store, j.ZK)
+	if err != nil {
+		return s, err
+	}
+	if s.javaLive() {
+		return s, fmt.Errorf("%w, and an export would change its state under it; stop it first", s.javaError())
+	}
+	if err := s.checkImported(); err != nil {
+		return s, fmt.Errorf("an export would lose blobs: %w", err)
+	}
+	return s, nil
 }
 
 func (j *Job) exportBlob(ctx context.Context, dir directory, r *blobstore.Record) (copied bool, err error) {

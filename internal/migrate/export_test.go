@@ -1,11 +1,13 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -92,4 +94,27 @@ func TestExportRefusesAnOldSnapshotOfZooKeeper(t *testing.T) {
 		t.Errorf("the export ended with %v", err)
 	}
 	drive.Equal(t, "keys in the directory", len(must(s.java.keys(t.Context()))), 0)
+}
+
+// surveyed calls then after each read of the handover, which ends a survey.
+type surveyed struct {
+	coord.Client
+	then func()
+}
+
+func (c surveyed) Get(ctx context.Context, path string) (coord.Node, error) {
+	if path == handoverPath {
+		defer c.then()
+	}
+	return c.Client.Get(ctx, path)
+}
+
+func TestExportDoesNotHideWhatJavaWroteMeanwhile(t *testing.T) {
+	s := newSite(t)
+	s.nimboPut("a", "one")
+	job := s.job()
+	job.ZK = surveyed{s.zk, sync.OnceFunc(func() { s.javaPut("b", "two", everybody) })}
+	_, err := job.Export(t.Context(), string(s.java))
+	drive.Throws[error](t, err, "an export would lose blobs")
+	s.wantRefusal("have not been imported")
 }
