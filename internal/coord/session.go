@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/nimbo-project/nimbo/internal/loop"
 )
 
 const (
@@ -27,13 +29,13 @@ type session struct {
 
 	up      atomic.Bool
 	over    atomic.Bool
-	changed chan struct{}
+	changed loop.Signal
 	socket  atomic.Pointer[handshake] // the latest
 }
 
 // runSession returns when the session has expired, has been out of contact for as long, or ctx ends.
 func (z *zooKeeper) runSession(ctx context.Context) {
-	s := &session{owner: z, changed: make(chan struct{}, 1)}
+	s := &session{owner: z, changed: loop.NewSignal()}
 	conn, _, err := zk.Connect(z.Servers, z.SessionTimeout,
 		zk.WithDialer(s.dial), zk.WithHostProvider(&hosts{up: &s.up}), zk.WithEventCallback(s.onEvent), zk.WithLogger(silent{}))
 	if err != nil {
@@ -101,27 +103,20 @@ func (s *session) onEvent(e zk.Event) {
 		// The library sends nothing until this returns, so no request can overtake the credentials.
 		if s.socket.Load().finish(s.owner.Digest) {
 			s.up.Store(true)
-			s.notify()
+			s.changed.Raise()
 		}
 	case e.State == zk.StateExpired:
 		s.over.Store(true)
 		s.owner.failed(errors.New("the session expired"))
-		s.notify()
+		s.changed.Raise()
 	case e.State == zk.StateDisconnected && s.up.Swap(false):
 		s.owner.disconnect(s)
 		s.watches.interrupt()
-		s.notify()
+		s.changed.Raise()
 	case e.State == zk.StateDisconnected && !s.over.Load():
 		if socket := s.socket.Load(); socket != nil {
 			s.owner.failed(socket.failure())
 		}
-	}
-}
-
-func (s *session) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
 	}
 }
 

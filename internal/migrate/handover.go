@@ -124,6 +124,9 @@ func (s situation) lacking() string {
 	return ""
 }
 
+// withJava reports whether the cluster's blobs are a Java Nimbus's, rather than the store's.
+func (s situation) withJava() bool { return s.lacking() != "" || s.javaLive() }
+
 func (s situation) checkImported() error {
 	reason := s.lacking()
 	if reason == "" {

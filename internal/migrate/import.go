@@ -53,8 +53,8 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 			return Result{}, err
 		}
 	}
-	// Otherwise the source belongs to another cluster, or to this one's past.
-	moving := before.lacking() != "" || before.javaLive()
+	// Unless the cluster is moving, the source may be another cluster's or from this one's past, so nothing is deleted.
+	moving := before.withJava()
 	if source != nil && len(keys) == 0 && !partial && (!moving || len(before.keys)+len(before.topologies) > 0) {
 		return Result{}, fmt.Errorf("%s has no blobs; a Java Nimbus keeps them in blobs/ under blobstore.dir or storm.local.dir", source)
 	}
@@ -89,7 +89,7 @@ func (j *Job) beginImport(ctx context.Context, before situation) (map[string]*bl
 			return nil, err
 		}
 	}
-	if !j.DryRun && (before.lacking() != "" || before.javaLive()) {
+	if !j.DryRun && before.withJava() {
 		if err := (handover{Java: importing, Exported: before.last.Exported}).write(ctx, j.ZK); err != nil {
 			return nil, err
 		}
@@ -182,7 +182,7 @@ func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t 
 
 // endImport records the handover, and returns what the operator has to do next.
 func (j *Job) endImport(ctx context.Context, before situation, partial bool) (next string, err error) {
-	if len(j.result.Problems) > 0 && !partial && (before.lacking() != "" || before.javaLive()) {
+	if len(j.result.Problems) > 0 && !partial && before.withJava() {
 		return "Nimbo will not serve until these are imported too. To go on without them, import again with --partial.", nil
 	} else if j.DryRun {
 		return "", nil
