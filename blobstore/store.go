@@ -5,6 +5,8 @@
 //   - Content is in the bucket before a record points at it, and never changes.
 //   - Each commit is one ZooKeeper transaction that advances the head, so the head orders them all.
 //   - A commit is acknowledged only when its record is in the bucket too, so the bucket alone can rebuild the store.
+//
+// The package is exported for Nimbo's own use; programs should use nimbus/client.
 package blobstore
 
 import (

@@ -26,8 +26,8 @@ const (
 	abortTimeout = 30 * time.Second
 )
 
-// Spool is where a Writer keeps bytes until they are in the bucket. Writes append.
-type Spool interface {
+// spoolFile is where a Writer keeps bytes until they are in the bucket. Writes append.
+type spoolFile interface {
 	io.Writer
 	io.ReaderAt
 }
@@ -35,7 +35,7 @@ type Spool interface {
 // Writer uploads one blob. Nothing is visible until Create or Update succeeds. It is for one goroutine at a time.
 type Writer struct {
 	store  *Store
-	spool  Spool
+	spool  spoolFile
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 	object func() (string, error) // waits for the lease
@@ -51,7 +51,7 @@ type Writer struct {
 }
 
 // NewWriter starts an upload through an empty spool, which has to stay open until the Writer is closed.
-func (s *Store) NewWriter(spool Spool) *Writer {
+func (s *Store) NewWriter(spool spoolFile) *Writer {
 	w := &Writer{
 		store: s, spool: spool, sha: sha256.New(),
 		part: bucket.Part{Number: 1}, slots: make(chan struct{}, parallelParts),

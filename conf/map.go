@@ -1,4 +1,6 @@
 // Package conf reads Storm's configuration files and gives Nimbo its settings.
+//
+// The package is exported for Nimbo's own use; programs should use nimbus/client.
 package conf
 
 import (

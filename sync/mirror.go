@@ -1,5 +1,7 @@
 // Package blobsync keeps a Nimbus's local copies of blobs. The directory is a cache: it can be wiped at any time, and
 // a blob that it cannot hold is served straight from the bucket.
+//
+// The package is exported for Nimbo's own use; programs should use nimbus/client.
 package blobsync
 
 import (

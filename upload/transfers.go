@@ -1,4 +1,6 @@
 // Package upload holds the sessions through which clients move blobs and jars in chunks, and the jar inbox.
+//
+// The package is exported for Nimbo's own use; programs should use nimbus/client.
 package upload
 
 import (

@@ -30,7 +30,7 @@ func Every(ctx context.Context, log *slog.Logger, name string, interval time.Dur
 func Run(ctx context.Context, log *slog.Logger, name string, step func(context.Context) error) {
 	var pause time.Duration
 	for ctx.Err() == nil {
-		err := Guard(func() error { return step(ctx) })
+		err := guard(func() error { return step(ctx) })
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
@@ -59,8 +59,8 @@ func Until(ctx context.Context, log *slog.Logger, name string, step func(context
 	})
 }
 
-// Guard returns a panic of f as an error.
-func Guard(f func() error) (err error) {
+// guard returns a panic of f as an error.
+func guard(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
