@@ -13,7 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 )
 
-// A complete copy is named by its object. Files of any name but these and the following are never touched.
+// The directory holds complete copies, each named by its object, a lock and temporary files. No other file is touched.
 const (
 	lockName    = "lock"
 	tempPattern = "nimbo-*.tmp"

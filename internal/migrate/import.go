@@ -38,9 +38,9 @@ func (o *original) close() {
 	}
 }
 
-// Import makes the store a copy of the source, and records that a Nimbo may serve. What was written through Nimbo is
-// never replaced. If a blob cannot be imported the others are, but only with partial may a Nimbo serve without it.
-// A nil source imports nothing.
+// Import makes the store a copy of the source, and records that a Nimbo may serve. What was written through Nimbo
+// since the last export is never replaced. If a blob cannot be imported the others are, but only with partial may a
+// Nimbo serve without it. A nil source imports nothing.
 func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, error) {
 	// Surveying first means that whatever Java changes from now on calls for another import.
 	before, err := survey(ctx, j.Store, j.ZK)
@@ -180,7 +180,7 @@ func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t 
 	return nil
 }
 
-// endImport records the handover, and returns what the operator has to do next.
+// endImport records the handover unless blobs are missing, and returns what the operator has to do next.
 func (j *Job) endImport(ctx context.Context, before situation, partial bool) (next string, err error) {
 	if len(j.result.Problems) > 0 && !partial && before.withJava() {
 		return "Nimbo will not serve until these are imported too. To go on without them, import again with --partial.", nil
