@@ -39,7 +39,7 @@ func newPool(supervisors map[string]*wire.SupervisorInfo, held holdings, blackli
 		if s == nil {
 			continue
 		}
-		node := &Node{ID: id, Host: s.Hostname, Capacity: s.ResourcesMap}
+		node := &Node{ID: id, Host: s.Hostname}
 		for _, port := range s.Meta {
 			slot := assignment.Slot{Node: id, Port: int(port)}
 			if held[slot] != nil {

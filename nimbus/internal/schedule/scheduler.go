@@ -19,9 +19,9 @@ type Scheduler interface {
 
 // A Job is one topology to be placed.
 type Job struct {
-	Topology   *topology.Topology // its ComponentOf gives each executor's request
-	Workers    int                // as requested
-	Survivors  []Worker           // in slot order
+	Topology   *topology.Topology
+	Workers    int      // as requested
+	Survivors  []Worker // in slot order
 	Unassigned []assignment.Executor
 }
 
@@ -35,8 +35,7 @@ type Worker struct {
 // A Node is a supervisor that can take a worker.
 type Node struct {
 	ID, Host string
-	Capacity map[string]float64 // as advertised
-	Free     []int              // ports, lowest first
+	Free     []int // ports, lowest first
 }
 
 // spread is Storm's EvenScheduler or, with resplit, its DefaultScheduler. Both ignore resources.

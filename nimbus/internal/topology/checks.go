@@ -76,10 +76,8 @@ func checkQuotas(cluster, submitted conf.Map, parts []part) error {
 	if err != nil {
 		return err
 	}
-	if !resourceAware(cluster) {
-		if err := checkQuota(cluster, "nimbus.slots.perTopology", workers, "workers"); err != nil {
-			return err
-		}
+	if err := checkQuota(cluster, "nimbus.slots.perTopology", workers, "workers"); err != nil {
+		return err
 	}
 	executors := 0
 	for _, p := range parts {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,7 +29,7 @@ func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.M
 	for _, key := range []string{keyAckers, keyEventLoggers, keyMaxTasks} {
 		own[key] = merged[key]
 	}
-	if err := cmp.Or(setKryo(own, merged, parts), capWorkerTimeout(own, cluster, merged), setImage(own, cluster)); err != nil {
+	if err := cmp.Or(setKryo(own, merged, parts), capWorkerTimeout(own, cluster, merged)); err != nil {
 		return nil, err
 	}
 
@@ -84,6 +83,7 @@ func dropOwnKeys(c conf.Map) {
 // there is one, applies instead.
 func dropForbidden(own, cluster conf.Map) {
 	delete(own, "storm.workers.artifacts.dir")
+	delete(own, "topology.oci.image") // a cluster that allows any image is refused at start-up
 	if cluster.String(keyDaemonScheme) == "" {
 		delete(own, keyScheme)
 		delete(own, keyPayload)
@@ -95,7 +95,7 @@ func dropForbidden(own, cluster conf.Map) {
 
 func setSubmitter(own conf.Map, s Submission) {
 	const keyUsers = "topology.users"
-	own[keyPrincipal] = cmp.Or(s.User, s.Principal)
+	own[keyPrincipal] = s.User // Storm too records the local name
 	own[keyUser] = cmp.Or(s.User, s.OSUser)
 	users := map[string]bool{s.User: true}
 	for _, user := range own.Strings(keyUsers) {
@@ -209,27 +209,6 @@ func capWorkerTimeout(own, cluster, merged conf.Map) error {
 		own[key] = number(limit)
 	}
 	return err
-}
-
-// imageReference matches [registry[:port]/]repository[:tag].
-var imageReference = regexp.MustCompile(`^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9_./-]+(:[A-Za-z0-9_.-]+)?$`)
-
-// setImage chooses the container image of the workers, on a cluster that has any.
-func setImage(own, cluster conf.Map) error {
-	const key, allowedKey = "topology.oci.image", "storm.oci.allowed.images"
-	allowed := cluster.Strings(allowedKey)
-	image := own.String(key)
-	switch {
-	case len(allowed) == 0:
-		delete(own, key)
-	case own[key] == nil:
-		own[key] = cluster["storm.oci.image"]
-	case !slices.Contains(allowed, "*") && !slices.Contains(allowed, image):
-		return fmt.Errorf("%s is %q, which is not among the cluster's %s: %v", key, image, allowedKey, allowed)
-	case !imageReference.MatchString(image):
-		return fmt.Errorf("%s is %q, which is not an image name", key, image)
-	}
-	return nil
 }
 
 // restoreIntegers rewrites 30.0 as 30 where Storm wants an integer. Its

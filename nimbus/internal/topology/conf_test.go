@@ -64,8 +64,6 @@ var confCases = []confCase{
 		want: `{"topology.submitter.user":"ann","topology.submitter.principal":"ann","topology.users":["ann","bob"]}`,
 	},
 	{name: "no images", conf: `{"topology.oci.image":"a"}`, absent: words("topology.oci.image")},
-	{name: "default image", cluster: `{"storm.oci.allowed.images":["a"],"storm.oci.image":"a"}`, want: `{"topology.oci.image":"a"}`},
-	{name: "any image", cluster: `{"storm.oci.allowed.images":["*"]}`, conf: `{"topology.oci.image":"r.example:5000/a/b:1.0"}`, want: `{"topology.oci.image":"r.example:5000/a/b:1.0"}`},
 	{
 		name: "dropped", conf: `{"storm.zookeeper.topology.auth.scheme":"digest","storm.zookeeper.topology.auth.payload":"p","topology.classpath.beginning":"x"}`,
 		absent: words("storm.zookeeper.topology.auth.scheme", "storm.zookeeper.topology.auth.payload", "topology.classpath.beginning"),
@@ -81,14 +79,6 @@ var confCases = []confCase{
 			"topology.metrics.consumer.register":[{"class":"C","parallelism.hint":2.0,"argument":1.0}]}`,
 		want: `{"topology.max.spout.pending":1000,"topology.message.timeout.secs":30,"topology.worker.max.heap.size.mb":900.0,"mine":2.0,"big":9007199254740993,"storm.messaging.netty.buffer_size":5,
 			"topology.metrics.consumer.register":[{"class":"C","parallelism.hint":2,"argument":1.0}]}`,
-	},
-	{ // 13 tasks and an acker, at 128 MB each, fill 3 workers
-		name: "RAS estimates", cluster: rasCluster, conf: `{"topology.eventlogger.executors":null,"topology.ras.acker.executors.per.worker":2}`, edit: sinkHint(12),
-		want: `{"topology.acker.executors":6,"topology.ras.acker.executors.per.worker":2,"topology.eventlogger.executors":3}`,
-	},
-	{
-		name: "RAS spreads given ackers", cluster: rasCluster, conf: `{"topology.acker.executors":4}`, edit: sinkHint(12),
-		want: `{"topology.acker.executors":4,"topology.ras.acker.executors.per.worker":2,"topology.eventlogger.executors":0}`,
 	},
 }
 

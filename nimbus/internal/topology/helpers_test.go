@@ -7,8 +7,6 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-const rasCluster = `{"storm.scheduler":"org.apache.storm.scheduler.resource.ResourceAwareScheduler"}`
-
 type fataler interface {
 	Helper()
 	Fatalf(format string, args ...any)

@@ -35,9 +35,8 @@ type Submission struct {
 	ID, Name, ConfJSON string
 	Code               *wire.StormTopology
 
-	User      string // the caller's local name; empty if anonymous
-	Principal string // recorded only if User is empty: Storm records the local name
-	OSUser    string // Nimbus's own user, who owns anonymous submissions
+	User   string // the caller's local name; empty if anonymous
+	OSUser string // Nimbus's own user, who owns anonymous submissions
 }
 
 // Prepare checks a submission and returns the topology to store. Every error
@@ -82,14 +81,6 @@ func prepare(cluster conf.Map, s Submission) (*Topology, error) {
 	t, err := assemble(s.ID, stored, code, parts)
 	if err != nil {
 		return nil, err
-	}
-	if resourceAware(cluster) {
-		if stored, err = t.resourceAwareConf(cluster); err != nil {
-			return nil, err
-		}
-		if t, err = assemble(s.ID, stored, code, parts); err != nil {
-			return nil, err
-		}
 	}
 	return t, t.check(parts)
 }

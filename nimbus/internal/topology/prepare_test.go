@@ -60,8 +60,6 @@ var refusals = []submitCase{
 	{name: "default version", cluster: `{"supervisor.worker.default.version":"3.0.0"}`, want: words("3.0.0")},
 	{name: "slot quota", cluster: `{"nimbus.slots.perTopology":2}`, conf: `{"topology.workers":3}`, want: words("nimbus.slots.perTopology")},
 	{name: "executor quota", cluster: `{"nimbus.executors.perTopology":2}`, want: words("nimbus.executors.perTopology")},
-	{name: "image not allowed", cluster: `{"storm.oci.allowed.images":["a"]}`, conf: `{"topology.oci.image":"b"}`, want: words("topology.oci.image")},
-	{name: "image malformed", cluster: `{"storm.oci.allowed.images":["*"]}`, conf: `{"topology.oci.image":"a b"}`, want: words("topology.oci.image")},
 
 	{name: "no code", edit: func(s *Submission) { s.Code = nil }, want: words("missing")},
 	{name: "nil bolt", edit: func(s *Submission) { s.Code.Bolts["sink"] = nil }, want: words(`"sink"`)},
@@ -106,8 +104,6 @@ var refusals = []submitCase{
 	{name: "too many workers", conf: `{"topology.workers":2147483647}`, want: words(keyWorkers, "limit")},
 	{name: "too many consumers", conf: consumers(maxConsumers+1, 1), want: words(keyConsumers, "limit")},
 	{name: "too many consumer tasks", conf: consumers(1, math.MaxInt32), want: words("__metrics_C", "limit")},
-	{name: "too many estimated workers", cluster: rasCluster, conf: `{"topology.worker.max.heap.size.mb":0.001}`, want: words(keyMaxHeap, "limit")},
-	{name: "too many estimated ackers", cluster: rasCluster, conf: `{"topology.ras.acker.executors.per.worker":2147483647}`, want: words(ackerID, "limit")},
 	{name: "too many components", want: words("components", "limit"), edit: func(s *Submission) {
 		for i := range maxComponents {
 			s.Code.Bolts[fmt.Sprint(i)] = nil
@@ -133,7 +129,6 @@ func TestPrepareAccepts(t *testing.T) {
 		{name: "heap raised", conf: `{"topology.worker.max.heap.size.mb":900}`, edit: sinkConf(`{"topology.component.resources.onheap.memory.mb":900}`)},
 		{name: "cluster's requests do not count", cluster: `{"topology.component.resources.onheap.memory.mb":900}`},
 		{name: "quotas met", cluster: `{"nimbus.slots.perTopology":2,"nimbus.executors.perTopology":3}`, conf: `{"topology.workers":2}`},
-		{name: "no slot quota under RAS", cluster: rasCluster[:len(rasCluster)-1] + `,"nimbus.slots.perTopology":1}`, conf: `{"topology.workers":2}`},
 		{name: "older minor version", edit: version("2.0.0-SNAPSHOT")},
 		{name: "newer minor version", edit: version("2.99.0")},
 		{name: "system stream", edit: sinkInput(systemID, "__tick", shuffle)},
@@ -193,7 +188,7 @@ func TestPrepareLeavesItsArgumentsAlone(t *testing.T) {
 
 func TestBase(t *testing.T) {
 	topology := prepared(t, "", `{"topology.workers":3,"topology.version":"v2","topology.message.timeout.secs":7,"topology.blobstore.map":{"b":{},"a":{}}}`,
-		func(s *Submission) { s.User, s.Principal = "ann", "ann@EXAMPLE.COM" })
+		func(s *Submission) { s.User = "ann" })
 	want := &wire.StormBase{
 		Name: "count", Status: wire.TopologyStatus_INACTIVE, NumWorkers: 3, LaunchTimeSecs: new(int32(99)),
 		Owner: new("ann"), Principal: new("ann"), TopologyVersion: new("v2"),
@@ -236,17 +231,14 @@ func FuzzPrepare(f *testing.F) {
 			c.edit(&s)
 		}
 		if code, err := wire.Encode(s.Code); err == nil {
-			f.Add(s.ConfJSON, code, len(c.name)%2 == 0)
+			f.Add(s.ConfJSON, code)
 		}
 	}
-	plain, ras := clusterWith(f, ""), clusterWith(f, rasCluster)
-	f.Fuzz(func(t *testing.T, confJSON string, encoded []byte, resourceAware bool) {
-		s, cluster := submission(confJSON), plain
+	cluster := clusterWith(f, "")
+	f.Fuzz(func(t *testing.T, confJSON string, encoded []byte) {
+		s := submission(confJSON)
 		if code := new(wire.StormTopology); wire.Unmarshal(encoded, code) == nil {
 			s.Code = code
-		}
-		if resourceAware {
-			cluster = ras
 		}
 		if c, err := parseConf(confJSON); err == nil {
 			if unchecked, err := New(s.ID, c, s.Code); err == nil {

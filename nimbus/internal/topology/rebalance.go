@@ -66,8 +66,7 @@ func checkWorkers(cluster conf.Map, workers int) error {
 
 // protectedKeys are never overridden, nor are those that [enforceCluster] sets.
 var protectedKeys = []string{
-	"storm.id", keyName, keyUser, keyPrincipal, keyMinCPU, "storm.local.hostname",
-	"storm.zookeeper.topology.auth.scheme", "storm.zookeeper.topology.auth.payload",
+	"storm.id", keyName, keyUser, keyPrincipal, keyMinCPU, "storm.local.hostname", keyScheme, keyPayload,
 }
 
 // readOverrides returns the overrides that may apply, treated as they would be in a submission.
@@ -89,9 +88,6 @@ func (t *Topology) readOverrides(cluster conf.Map, text string, parts []part) (c
 	}
 	if has(own, keyKryoRegister) || has(own, keyKryoDecorators) {
 		err = setKryo(own, t.Conf.With(own), parts)
-	}
-	if has(own, "topology.oci.image") {
-		err = cmp.Or(err, setImage(own, cluster))
 	}
 	err = cmp.Or(err, capWorkerTimeout(own, cluster, own), checkPolicy(cluster, own, nil))
 	restoreIntegers(own)

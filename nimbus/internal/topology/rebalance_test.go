@@ -107,7 +107,7 @@ func TestRebalanceProtectsKeys(t *testing.T) {
 		"storm.id":"x", "topology.name":"x", "nimbo.store.url":"x", "storm.local.hostname":"x",
 		"topology.submitter.user":"x", "topology.submitter.principal":"x", "storm.zookeeper.superACL":"x",
 		"storm.zookeeper.topology.auth.scheme":"x", "storm.zookeeper.topology.auth.payload":"x",
-		"storm.cgroup.hierarchy.dir":"x", "storm.workers.artifacts.dir":"x", "worker.metrics":{},
+		"storm.cgroup.hierarchy.dir":"x", "storm.workers.artifacts.dir":"x", "topology.oci.image":"x", "worker.metrics":{},
 		"storm.messaging.netty.authentication":false, "storm.worker.min.cpu.pcore.percent":50, "`+classpath+`":"x"}`))
 	if next != old {
 		t.Errorf("the conf became %s", next.Conf.JSON())
@@ -122,7 +122,7 @@ func TestRebalanceProtectsKeys(t *testing.T) {
 }
 
 func TestRebalanceRefuses(t *testing.T) {
-	cluster := clusterWith(t, `{"nimbus.slots.perTopology":4, "nimbus.executors.perTopology":10, "storm.oci.allowed.images":["a"]}`)
+	cluster := clusterWith(t, `{"nimbus.slots.perTopology":4, "nimbus.executors.perTopology":10}`)
 	old := prepared(t, "", "")
 	for want, o := range map[string]*options{
 		"wait_secs":                               {WaitSecs: new(int32(-1))},
@@ -139,7 +139,6 @@ func TestRebalanceRefuses(t *testing.T) {
 		`"sink": it requests 769 MB`:              requesting("sink", onHeap, 769),
 		"conf overrides":                          overriding(`{"a":`),
 		"topology.debug":                          overriding(`{"topology.debug":3}`),
-		"topology.oci.image":                      overriding(`{"topology.oci.image":"b"}`),
 		"topology.worker.max.heap.size.mb is 100": overriding(`{"topology.worker.max.heap.size.mb":100}`),
 		`"__acker" has 2000000`:                   overriding(`{"topology.acker.executors":2000000}`),
 	} {

@@ -11,20 +11,19 @@ import (
 
 // The conf keys that more than one rule uses.
 const (
-	keyAckers          = "topology.acker.executors"
-	keyAckersPerWorker = "topology.ras.acker.executors.per.worker"
-	keyBlobs           = "topology.blobstore.map"
-	keyConsumers       = "topology.metrics.consumer.register"
-	keyEventLoggers    = "topology.eventlogger.executors"
-	keyMaxHeap         = "topology.worker.max.heap.size.mb"
-	keyMaxTasks        = "topology.max.task.parallelism"
-	keyMessageTimeout  = "topology.message.timeout.secs"
-	keyMinCPU          = "storm.worker.min.cpu.pcore.percent"
-	keyName            = "topology.name"
-	keyPrincipal       = "topology.submitter.principal"
-	keyTasks           = "topology.tasks"
-	keyUser            = "topology.submitter.user"
-	keyWorkers         = "topology.workers"
+	keyAckers         = "topology.acker.executors"
+	keyBlobs          = "topology.blobstore.map"
+	keyConsumers      = "topology.metrics.consumer.register"
+	keyEventLoggers   = "topology.eventlogger.executors"
+	keyMaxHeap        = "topology.worker.max.heap.size.mb"
+	keyMaxTasks       = "topology.max.task.parallelism"
+	keyMessageTimeout = "topology.message.timeout.secs"
+	keyMinCPU         = "storm.worker.min.cpu.pcore.percent"
+	keyName           = "topology.name"
+	keyPrincipal      = "topology.submitter.principal"
+	keyTasks          = "topology.tasks"
+	keyUser           = "topology.submitter.user"
+	keyWorkers        = "topology.workers"
 )
 
 // count reads a non-negative 32-bit integer, or fallback if the key is absent
