@@ -2,7 +2,6 @@ package topology
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -146,58 +145,6 @@ func setReporters(own, cluster, merged conf.Map) {
 	}
 }
 
-// setKryo unites the serializers and decorators of all components, since all
-// tasks must encode tuples alike. The topology's own entries win.
-func setKryo(own, merged conf.Map, parts []part) error {
-	k := kryo{serializers: map[string]any{}, decorators: map[string]bool{}}
-	for _, p := range parts {
-		if err := k.add(p.conf); err != nil {
-			return p.blame(err)
-		}
-	}
-	if err := k.add(merged); err != nil {
-		return err
-	}
-	own[keyKryoRegister], own[keyKryoDecorators] = k.serializers, sortedList(k.decorators)
-	return nil
-}
-
-const (
-	keyKryoRegister   = "topology.kryo.register"
-	keyKryoDecorators = "topology.kryo.decorators"
-)
-
-type kryo struct {
-	serializers map[string]any // class to serializer class, or nil for the default
-	decorators  map[string]bool
-}
-
-func (k kryo) add(c conf.Map) error {
-	for _, entry := range list(c, keyKryoDecorators) {
-		class, ok := entry.(string)
-		if !ok {
-			return fmt.Errorf("%s must be a list of class names", keyKryoDecorators)
-		}
-		k.decorators[class] = true
-	}
-	for _, entry := range list(c, keyKryoRegister) {
-		switch entry := entry.(type) {
-		case string:
-			k.serializers[entry] = nil
-		case map[string]any:
-			for class, serializer := range entry {
-				if _, ok := serializer.(string); !ok && serializer != nil {
-					return fmt.Errorf("%s: the serializer of %q must be a class name", keyKryoRegister, class)
-				}
-				k.serializers[class] = serializer
-			}
-		default:
-			return fmt.Errorf("%s must list class names, or maps from class to serializer", keyKryoRegister)
-		}
-	}
-	return nil
-}
-
 func capWorkerTimeout(own, cluster, merged conf.Map) error {
 	const key = "topology.worker.timeout.secs"
 	timeout, err := count(merged, key, 0)
@@ -209,46 +156,4 @@ func capWorkerTimeout(own, cluster, merged conf.Map) error {
 		own[key] = number(limit)
 	}
 	return err
-}
-
-// restoreIntegers rewrites 30.0 as 30 where Storm wants an integer. Its
-// validation passes the former, but its workers then fail to read it. Other
-// numbers keep their literal, because Java code casts them.
-func restoreIntegers(c conf.Map) {
-	for key, v := range c {
-		if n, ok := v.(json.Number); ok && wholeNumber(n) != n && wantsInteger(key) {
-			c[key] = wholeNumber(n)
-		}
-	}
-	consumers, ok := c[keyConsumers].([]any)
-	if !ok {
-		return
-	}
-	consumers = slices.Clone(consumers) // the list may be the cluster's
-	for i, entry := range consumers {
-		fields, _ := entry.(map[string]any)
-		for _, key := range []string{keyConsumerHint, "max.retain.metric.tuples"} {
-			if n, ok := fields[key].(json.Number); ok {
-				fields = maps.Clone(fields)
-				fields[key] = wholeNumber(n)
-				consumers[i] = fields
-			}
-		}
-	}
-	c[keyConsumers] = consumers
-}
-
-// workerIntegers are the prefixes of settings that only workers read, so that
-// validation does not know them. All their numbers are integers.
-var workerIntegers = []string{
-	"storm.messaging.netty.", "storm.thrift.", "nimbus.thrift.", "drpc.",
-	"task.credentials.poll.secs", "task.heartbeat.frequency.secs", "task.refresh.poll.secs",
-	"executor.metrics.frequency.secs", "num.stat.buckets", "transactional.zookeeper.port", "pacemaker.thrift.",
-}
-
-// wantsInteger reports whether Storm takes only whole numbers for key.
-func wantsInteger(key string) bool {
-	valid := func(n json.Number) bool { return conf.Map{key: n}.Validate() == nil }
-	return !valid("2.5") && valid("2") ||
-		slices.ContainsFunc(workerIntegers, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

@@ -39,17 +39,6 @@ func count(c conf.Map, key string, fallback int) (int, error) {
 	return n, nil
 }
 
-// wholeNumber rewrites a literal such as 30.0 or 3e1 as 30, and returns any
-// other unchanged.
-func wholeNumber(n json.Number) json.Number {
-	const exact = 1 << 53 // beyond it a float64 may have been rounded
-	f, err := n.Float64()
-	if err != nil || f != math.Trunc(f) || math.Abs(f) >= exact {
-		return n
-	}
-	return number(int64(f))
-}
-
 func number[T int | int64](n T) json.Number {
 	return json.Number(strconv.FormatInt(int64(n), 10))
 }
