@@ -10,7 +10,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 )
 
-var byID, byName lookup = cluster.Source.ByID, cluster.Source.ByName
+// The calls that submit a topology or change one, and those that read back how its workers were tuned.
 
 func (s *service) SubmitTopology(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology) error {
 	return s.SubmitTopologyWithOpts(ctx, name, jar, confJSON, code, nil)
@@ -51,5 +51,35 @@ func (s *service) Deactivate(ctx context.Context, name string) error {
 func (s *service) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {
 	return s.change(ctx, byName, name, func(t *leader.Term, id string) error {
 		return t.Rebalance(id, cmp.Or(options, &wire.RebalanceOptions{}), blobstore.CallerOf(ctx))
+	})
+}
+
+func (s *service) Debug(ctx context.Context, name, component string, enable bool, percent float64) error {
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error { return t.Debug(id, component, enable, percent) })
+}
+
+func (s *service) UploadNewCredentials(ctx context.Context, name string, credentials *wire.Credentials) error {
+	credentials = cmp.Or(credentials, &wire.Credentials{})
+	return s.change(ctx, byName, name, func(t *leader.Term, id string) error {
+		return t.AddCredentials(id, cmp.Or(credentials.GetTopoOwner(), callOf(ctx).caller.User), credentials.Creds)
+	})
+}
+
+func (s *service) SetLogConfig(ctx context.Context, id string, config *wire.LogConfig) error {
+	levels := cmp.Or(config, &wire.LogConfig{}).NamedLoggerLevel
+	return s.change(ctx, byID, id, func(t *leader.Term, id string) error { return t.SetLogLevels(id, levels) })
+}
+
+func (s *service) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, error) {
+	return serveOn(ctx, s, byID, id, func(*cluster.Topology) (*wire.LogConfig, error) { return s.State.LogConfig(ctx, id) })
+}
+
+func (s *service) SetWorkerProfiler(ctx context.Context, id string, request *wire.ProfileRequest) error {
+	return s.change(ctx, byID, id, func(t *leader.Term, id string) error { return t.Profile(id, request) })
+}
+
+func (s *service) GetComponentPendingProfileActions(ctx context.Context, id, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
+	return serveDefined(ctx, s, id, func(t *cluster.Topology) ([]*wire.ProfileRequest, error) {
+		return s.State.ProfileRequests(ctx, t, component, action)
 	})
 }

@@ -2,7 +2,6 @@ package nimbus
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
@@ -10,12 +9,9 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/rpc"
-	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
-	"github.com/nimbo-project/nimbo/upload"
 )
 
 // Every handler goes through serve or serveOn, which authorize the call and translate its error.
@@ -60,8 +56,10 @@ func serve[T any](ctx context.Context, s *service, subject string, handle func()
 	return serveOn(ctx, s, nil, subject, func(*cluster.Topology) (T, error) { return handle() })
 }
 
-// A lookup is cluster.Source.ByID or cluster.Source.ByName.
+// A lookup finds the topology that a call is about.
 type lookup func(cluster.Source, context.Context, string) (*cluster.Topology, error)
+
+var byID, byName lookup = cluster.Source.ByID, cluster.Source.ByName
 
 // serveOn runs a handler on the topology that find returns for the subject.
 func serveOn[T any](ctx context.Context, s *service, find lookup, subject string, handle func(*cluster.Topology) (T, error)) (result T, err error) {
@@ -87,6 +85,16 @@ func (s *service) admit(ctx context.Context, c *call, find lookup) (t *cluster.T
 	return t, err
 }
 
+// serveDefined is serveOn for a call that needs the topology's blobs.
+func serveDefined[T any](ctx context.Context, s *service, id string, handle func(*cluster.Topology) (T, error)) (T, error) {
+	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (result T, err error) {
+		if err := t.Defined(); err != nil {
+			return result, err
+		}
+		return handle(t)
+	})
+}
+
 // do is serve for a call with no result.
 func (s *service) do(ctx context.Context, subject string, handle func() error) error {
 	_, err := serve(ctx, s, subject, func() (struct{}, error) { return struct{}{}, handle() })
@@ -106,43 +114,10 @@ func (s *service) change(ctx context.Context, find lookup, subject string, chang
 	return err
 }
 
-// throwNothing has the calls that declare no exception. Their errors go out as plain text.
-var throwNothing = setOf("setLogConfig", "getLogConfig", "setWorkerProfiler", "getComponentPendingProfileActions",
-	"processWorkerMetrics", "listBlobs", "createStateInZookeeper")
-
 func setOf(methods ...string) map[string]bool {
 	set := map[string]bool{}
 	for _, method := range methods {
 		set[method] = true
 	}
 	return set
-}
-
-// exception returns what Storm declares for the call's error. The generated code does not look inside wrapped errors.
-func exception(c *call) error {
-	err := c.err
-	if err == nil || throwNothing[c.method] {
-		return err
-	}
-	if invalid, ok := errors.AsType[*topology.InvalidError](err); ok {
-		return &wire.InvalidTopologyException{Msg: invalid.Msg}
-	}
-	switch {
-	case errors.Is(err, auth.ErrDenied), errors.Is(err, blobstore.ErrBadACL):
-		return &wire.AuthorizationException{Msg: err.Error()}
-	case errors.Is(err, upload.ErrUnknownJar):
-		return &wire.InvalidTopologyException{Msg: err.Error()}
-	case cluster.IsNotAlive(err):
-		return &wire.NotAliveException{Msg: c.subject}
-	case errors.As(err, new(*leader.AlreadyAliveError)):
-		return &wire.AlreadyAliveException{Msg: err.Error()}
-	case errors.Is(err, errInUse):
-		return &wire.IllegalStateException{Msg: err.Error()}
-	case !c.keyed:
-	case errors.Is(err, blobstore.ErrNotFound):
-		return &wire.KeyNotFoundException{Msg: c.subject}
-	case errors.Is(err, blobstore.ErrExists):
-		return &wire.KeyAlreadyExistsException{Msg: c.subject}
-	}
-	return err
 }

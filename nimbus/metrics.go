@@ -2,29 +2,10 @@ package nimbus
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/apache/thrift/lib/go/thrift"
-
-	"github.com/nimbo-project/nimbo/internal/metrics"
-	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 )
-
-func outcomeOf(c *call) metrics.Outcome {
-	if c.err == nil {
-		return metrics.OK
-	}
-	thrown, ok := errors.AsType[thrift.TException](exception(c))
-	switch {
-	case errors.Is(c.err, auth.ErrDenied):
-		return metrics.Denied
-	case ok && thrown.TExceptionType() == thrift.TExceptionTypeCompiled, errors.Is(c.err, leader.ErrNotLeader):
-		return metrics.Rejected
-	}
-	return metrics.Failed
-}
 
 // addGauges measures the state of the service.
 func (s *service) addGauges() {

@@ -99,16 +99,6 @@ func (s *service) replicas(ctx context.Context, topologies ...*cluster.Topology)
 	return byID, err
 }
 
-// serveDefined is serveOn for a call that needs the topology's blobs.
-func serveDefined[T any](ctx context.Context, s *service, id string, handle func(*cluster.Topology) (T, error)) (T, error) {
-	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (result T, err error) {
-		if err := t.Defined(); err != nil {
-			return result, err
-		}
-		return handle(t)
-	})
-}
-
 func (s *service) GetTopologyConf(ctx context.Context, id string) (string, error) {
 	return serveDefined(ctx, s, id, func(t *cluster.Topology) (string, error) { return string(t.Conf.WithoutSecrets().JSON()), nil })
 }

@@ -12,12 +12,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apache/thrift/lib/go/thrift"
+
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/rpc"
+	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
@@ -207,6 +210,15 @@ func (t *Term) put(path string, data []byte) (coord.Op, error) {
 		return coord.Create(path, data), nil
 	}
 	return coord.Set(path, data, coord.AnyVersion), t.checked(err)
+}
+
+// encode is put for a value in Storm's encoding.
+func (t *Term) encode(path string, value thrift.TStruct) (coord.Op, error) {
+	data, err := wire.Marshal(value)
+	if err != nil {
+		return coord.Op{}, err
+	}
+	return t.put(path, data)
 }
 
 // checked ends the Term if err says that its fence has failed.

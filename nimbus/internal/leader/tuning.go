@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/apache/thrift/lib/go/thrift"
-
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
@@ -93,13 +91,4 @@ func (t *Term) Profile(id string, request *wire.ProfileRequest) error {
 		}
 		return t.write(makeDir, store)
 	})
-}
-
-// encode is put for a value in Storm's encoding.
-func (t *Term) encode(path string, value thrift.TStruct) (coord.Op, error) {
-	data, err := wire.Marshal(value)
-	if err != nil {
-		return coord.Op{}, err
-	}
-	return t.put(path, data)
 }
