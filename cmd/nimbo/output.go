@@ -11,6 +11,9 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 func printJSON(w io.Writer, value any) error {
@@ -47,4 +50,23 @@ func listKeys[V any](m map[string]V) string {
 		keys[i] = printable(key)
 	}
 	return cmp.Or(strings.Join(keys, ", "), "none")
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func count(n int, thing string) string { return english.Plural(n, thing, "") }
+
+// tense picks the verb for what was done, or on a dry run what would be.
+func tense(dryRun bool, did, would string) string {
+	if dryRun {
+		return "Would " + would
+	}
+	return did
+}
+
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
 }
