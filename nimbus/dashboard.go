@@ -51,20 +51,17 @@ type dashboardSource struct{ s *service }
 func (d dashboardSource) Serving(ctx context.Context) error { return d.s.serving(ctx) }
 func (d dashboardSource) Topologies() cluster.Source        { return d.s.source() }
 
-func (d dashboardSource) Status(ctx context.Context) (store blobstore.Status, nimbuses []dashboard.Nimbus, err error) {
+func (d dashboardSource) Status(ctx context.Context) (*cluster.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusWait)
 	defer cancel()
-	status, err := ReadStatus(ctx, d.s.Store, d.s.ZK)
+	status, err := cluster.ReadStatus(ctx, d.s.Store, d.s.ZK)
 	if err != nil {
-		return store, nil, err
+		return nil, err
 	}
 	if err := d.s.Store.LastCheck(); err != nil && ctx.Err() != nil {
 		status.Store.Problem = err.Error() // says more than that time ran out
 	}
-	for _, peer := range status.Nimbuses {
-		nimbuses = append(nimbuses, dashboard.Nimbus(peer))
-	}
-	return status.Store, nimbuses, nil
+	return status, nil
 }
 
 func (d dashboardSource) Records(ctx context.Context) ([]*blobstore.Record, error) {

@@ -1,4 +1,6 @@
 // Package nimbus is the Nimbus service: it wires the parts together and answers Storm's Thrift calls.
+//
+// It exports only what the nimbo command needs. Other programs use [github.com/nimbo-project/nimbo/nimbus/client].
 package nimbus
 
 import (
@@ -41,6 +43,7 @@ const (
 
 // Options are what Run needs beside the settings.
 type Options struct {
+	// Log is required.
 	Log *slog.Logger
 	// StateFile, if set, holds the state in place of ZooKeeper. Only one Nimbus can use it, and no supervisor.
 	StateFile string

@@ -3,12 +3,10 @@ package ha
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"testing"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
-	"github.com/nimbo-project/nimbo/nimbus"
 )
 
 // These commands run beside live Nimbuses. cmd/nimbo/testdata has their wording, and --dev-dir.
@@ -35,10 +33,11 @@ func TestStatusShowsRolesAndMirrors(t *testing.T) {
 	status := a.status()
 	drive.Equal(t, "store", status.Store.URL, bed.Settings["nimbo.store.url"].(string))
 	drive.Equal(t, "head", status.Store.Head.String(), "1.1")
-	leaders := slices.DeleteFunc(status.Nimbuses, func(p nimbus.Peer) bool { return !p.Leader })
-	if len(leaders) != 1 || leaders[0].Address != a.Addr {
-		t.Errorf("the leaders are %+v", leaders)
+	leads := map[string]bool{}
+	for _, peer := range status.Nimbuses {
+		leads[peer.Address] = peer.Leader
 	}
+	drive.Equal(t, "who leads", leads, map[string]bool{a.Addr: true, b.Addr: false})
 
 	a.Terminate()
 	b.Terminate()

@@ -1,4 +1,4 @@
-package nimbus
+package cluster
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 )
 
@@ -30,7 +29,7 @@ type Peer struct {
 
 // ReadStatus asks ZooKeeper and the bucket, so it needs no Nimbus to be up.
 func ReadStatus(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
-	nimbuses, err := cluster.NewRegistry(zk, nil, nil, slog.New(slog.DiscardHandler)).Nimbuses(ctx)
+	nimbuses, err := NewRegistry(zk, nil, nil, slog.New(slog.DiscardHandler)).Nimbuses(ctx)
 	if err != nil {
 		return nil, err
 	}
