@@ -178,10 +178,7 @@ func cancelAfterFailedUpload(t *testing.T) {
 	drive.Must(t, c.CancelBlobUpload(t.Context(), session))
 
 	// Our own client cancels by itself, here with a multipart upload under way.
-	users, err := client.Dial(t.Context(), client.Config{Seeds: []string{n.Addr}})
-	drive.Must(t, err)
-	defer users.Close()
-	err = users.Create(t.Context(), "doomed", bytes.NewReader(drive.Noise(9*mib)), client.CreateOptions{})
+	err := dialClient(t, n.Addr).Create(t.Context(), "doomed", bytes.NewReader(drive.Noise(9*mib)), client.CreateOptions{})
 	drive.Throws[error](t, err, "injected fault")
 	drive.Equal(t, "the outcome is in doubt", errors.Is(err, client.ErrUnconfirmed), false)
 	unchanged()

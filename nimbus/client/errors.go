@@ -35,12 +35,36 @@ var (
 // final marks an error that ends an operation as it is, without another attempt.
 type final struct{ error }
 
-// unconfirmed makes a lost connection final, after a call that may have taken effect.
+// unconfirmed makes an error final if the call may have taken effect all the same: the connection was lost, or Nimbo
+// says so. Storm's interface has no exception for that, so only the words tell.
 func unconfirmed(err error) error {
-	if errors.Is(err, rpc.ErrBroken) {
+	switch cause := undeclared(err); {
+	case errors.Is(err, rpc.ErrBroken):
 		return final{fmt.Errorf("%w: %w", ErrUnconfirmed, err)}
+	case strings.Contains(cause, "the outcome of the write is unknown"), strings.Contains(cause, "not known to be durable"):
+		return final{fmt.Errorf("%w: %s", ErrUnconfirmed, cause)}
 	}
 	return err
+}
+
+// unfinished explains a failed finishBlobUpload. Nimbo reserves no key during an upload, so the key can turn out to be
+// taken or gone, for which that call has no exception either.
+func unfinished(err error) error {
+	switch cause := undeclared(err); {
+	case strings.HasPrefix(cause, "the blob exists"):
+		return ErrExists
+	case strings.HasPrefix(cause, "no such blob"):
+		return ErrNotFound
+	}
+	return unconfirmed(err)
+}
+
+// undeclared returns the cause of a server's error that the call does not declare, and "" for any other.
+func undeclared(err error) string {
+	if e, ok := errors.AsType[thrift.TApplicationException](err); ok {
+		return describe(e)
+	}
+	return ""
 }
 
 // leaderLost reports whether asking the leader afresh could mend err.

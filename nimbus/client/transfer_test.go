@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
 )
 
 func TestRoundTrip(t *testing.T) {
@@ -137,4 +140,11 @@ func TestDownloadChecksLengthAndWriter(t *testing.T) {
 		_, err := c.Download(t.Context(), "k", io.Discard)
 		wantError(t, err, nil, want)
 	}
+}
+
+func TestWriteThatZooKeeperLeftInDoubtIsUnconfirmed(t *testing.T) {
+	cl := newCluster(t)
+	c := cl.dial(cl.start())
+	cl.on("deleteBlob", 1, func() error { return fmt.Errorf(": %w", coord.ErrUncertain) })
+	wantError(t, c.Delete(t.Context(), "k"), ErrUnconfirmed, coord.ErrUncertain.Error())
 }

@@ -119,7 +119,7 @@ func (s *source) send(ctx context.Context, nimbus *conn, session string) error {
 		}
 		s.furthest = max(s.furthest, s.consumed)
 	}
-	return unconfirmed(nimbus.FinishBlobUpload(ctx, session))
+	return unfinished(nimbus.FinishBlobUpload(ctx, session))
 }
 
 // next reads a chunk. It returns when ctx ends, even if the reader does not.
