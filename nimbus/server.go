@@ -34,11 +34,12 @@ const (
 	// latchSession is ZooKeeper's shortest session at its default tick. A leader that loses so short a session by
 	// accident does no harm, since its writes are fenced.
 	latchSession = 4 * time.Second
-	// firstCheckWait is how long start-up waits for a verdict on the store before it carries on without one.
+	// firstCheckWait is how long start-up waits for a verdict, on Java Nimbuses and then on the store, before it carries
+	// on without one.
 	firstCheckWait = 2 * time.Second
-	// On a graceful stop, calls in flight have handoverWait before leadership is given up, and drainWait in all.
-	handoverWait = 200 * time.Millisecond
-	drainWait    = 20 * time.Second
+	// On a graceful stop, calls in flight have resignWait before leadership is given up, and drainWait in all.
+	resignWait = 200 * time.Millisecond
+	drainWait  = 20 * time.Second
 )
 
 // Options are what Run needs beside the settings.
@@ -213,7 +214,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 		s.Log.Info("stopping")
 	}
 	s.setUnready("it is stopping")
-	defer time.AfterFunc(handoverWait, stopElection).Stop()
+	defer time.AfterFunc(resignWait, stopElection).Stop()
 	drain, cancel := context.WithTimeout(work, drainWait)
 	defer cancel()
 	if err := server.Shutdown(drain); err != nil {

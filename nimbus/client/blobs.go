@@ -62,8 +62,8 @@ func (c *Client) Delete(ctx context.Context, key string) error {
 	return about("delete", key, c.callOnce(ctx, func(nimbus *conn) error { return nimbus.DeleteBlob(ctx, key) }))
 }
 
-// SetACL replaces the blob's ACL. It keeps the replication factor by reading it and writing it back, so it can undo a
-// simultaneous SetReplication.
+// SetACL replaces the blob's ACL, or fails with [ErrNotFound]. It keeps the replication factor by reading it and writing
+// it back, so it can undo a simultaneous [Client.SetReplication].
 func (c *Client) SetACL(ctx context.Context, key string, acl ACL) error {
 	return about("set the ACL of", key, c.call(ctx, func(nimbus *conn) error {
 		meta, err := nimbus.GetBlobMeta(ctx, key)
@@ -75,7 +75,7 @@ func (c *Client) SetACL(ctx context.Context, key string, acl ACL) error {
 	}))
 }
 
-// Replication returns the number of copies that the blob has now.
+// Replication returns the number of copies that the blob has now, or fails with [ErrNotFound].
 func (c *Client) Replication(ctx context.Context, key string) (int, error) {
 	var copies int32
 	err := c.call(ctx, func(nimbus *conn) (err error) {
@@ -86,7 +86,7 @@ func (c *Client) Replication(ctx context.Context, key string) (int, error) {
 }
 
 // SetReplication asks for a number of copies, and returns the factor that Nimbus stored. Zero means the cluster's
-// default. A Java Nimbus supports it only on HDFS.
+// default. A Java Nimbus supports it only on HDFS. It can fail with [ErrNotFound].
 func (c *Client) SetReplication(ctx context.Context, key string, factor int) (int, error) {
 	var stored int32
 	err := checkFactor(factor)

@@ -21,12 +21,12 @@ import (
 const (
 	defaultPort    = 6627
 	defaultTimeout = 10 * time.Minute
-	// defaultPatience outlasts an election, which after a crash takes ZooKeeper's session timeout of 20 s.
+	// defaultPatience outlasts an election, which after a Java Nimbus's crash takes the session timeout of 20 s.
 	defaultPatience = 30 * time.Second
 	maxIdleConns    = 8
 )
 
-// Config says where a cluster is and how to log in. The zero value means an open Nimbus on this machine.
+// Config says where a cluster is and how to log in. The zero value means a Nimbus on localhost that needs no login.
 type Config struct {
 	// Seeds are the Nimbuses to ask for the leader, each "host" or "host:port". The default is localhost.
 	Seeds []string
@@ -63,7 +63,8 @@ func (config Config) options() (rpc.Options, error) {
 	return opts, nil
 }
 
-// A Client talks to one cluster. It is safe for concurrent use, and opens a connection for each call in progress.
+// A Client talks to one cluster, and comes from [Dial]. It is safe for concurrent use: each call in progress has a
+// connection of its own.
 type Client struct {
 	seeds    []string
 	options  rpc.Options
@@ -101,7 +102,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	return c, nil
 }
 
-// Close frees the client's connections. Calls in progress may finish; later ones fail.
+// Close frees the client's connections. Calls in progress may finish; later ones fail with [net.ErrClosed].
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.closed = true

@@ -157,8 +157,10 @@ func (c *Client) SetLogLevels(ctx context.Context, name string, levels map[strin
 }
 
 // UploadCredentials gives the topology's workers new credentials. Nimbo and Storm 2 keep those of other names; Storm
-// 1.x drops them. Unless owner is empty, it fails with [ErrDenied] if the topology is somebody else's, a check that
-// Storm 1.x cannot make. It can fail with [ErrNotAlive].
+// 1.x drops them. It can fail with [ErrNotAlive].
+//
+// It fails with [ErrDenied] unless the topology belongs to owner, a check that Storm 1.x cannot make. An empty owner
+// stands for the caller, and for an anonymous caller turns the check off.
 func (c *Client) UploadCredentials(ctx context.Context, name, owner string, credentials map[string]string) (err error) {
 	request := &wire.Credentials{Creds: credentials}
 	if owner != "" {

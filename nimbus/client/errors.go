@@ -14,16 +14,24 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-// The errors of a Client match these with [errors.Is].
+// The errors of a Client match these with [errors.Is]. Any call can fail with ErrDenied or ErrUnavailable.
 var (
-	ErrNotFound    = errors.New("no such blob")
-	ErrExists      = errors.New("the blob already exists")
-	ErrInUse       = errors.New("a topology is using the blob")
-	ErrChanged     = errors.New("the blob changed while the download was interrupted")
-	ErrNotAlive    = errors.New("no such topology is running")
-	ErrDenied      = errors.New("access denied")
+	// ErrNotFound means that no blob has the key.
+	ErrNotFound = errors.New("no such blob")
+	// ErrExists means that a blob has the key already.
+	ErrExists = errors.New("the blob already exists")
+	// ErrInUse refuses to delete a blob that a topology needs.
+	ErrInUse = errors.New("a topology is using the blob")
+	// ErrChanged means that a download lost its Nimbus, and cannot resume because the blob has been updated.
+	ErrChanged = errors.New("the blob changed while the download was interrupted")
+	// ErrNotAlive means that no topology has the name.
+	ErrNotAlive = errors.New("no such topology is running")
+	// ErrDenied means that the SASL login was refused, or that the caller lacks a right.
+	ErrDenied = errors.New("access denied")
+	// ErrUnavailable means that no leader could be found or kept for long enough.
 	ErrUnavailable = errors.New("cannot reach the leading Nimbus")
-	// ErrUnconfirmed means that a change which is not safe to repeat was sent and got no answer.
+	// ErrUnconfirmed means that a change which is not safe to repeat was sent, and that either no answer came or Nimbo
+	// could not vouch for the outcome.
 	ErrUnconfirmed = errors.New("the change may or may not have been made")
 )
 

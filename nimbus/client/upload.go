@@ -21,7 +21,9 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // CreateOptions are the settings of a new blob. The zero value takes the cluster's defaults.
 type CreateOptions struct {
-	ACL               ACL
+	// ACL says who else may use the blob.
+	ACL ACL
+	// ReplicationFactor is how many Nimbuses should keep a copy, or zero for the cluster's default.
 	ReplicationFactor int
 }
 
@@ -29,7 +31,8 @@ type CreateOptions struct {
 //
 // If ctx ends or content fails, the upload is cancelled and that first error is returned. Create does not wait for a
 // Read that is blocked when ctx ends. If the leader is lost, the upload starts again, provided that content is an
-// [io.Seeker]. Only after [ErrUnconfirmed] is it unknown whether the blob was stored.
+// [io.Seeker]. After [ErrUnconfirmed] it is unknown whether the blob was stored. After any other error it was not,
+// unless the error says that only announcing it to the other Nimbuses failed.
 func (c *Client) Create(ctx context.Context, key string, content io.Reader, opts CreateOptions) error {
 	if err := checkFactor(opts.ReplicationFactor); err != nil {
 		return about("create", key, err)

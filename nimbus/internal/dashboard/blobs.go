@@ -35,7 +35,7 @@ type blobRow struct {
 	Users   []*cluster.Topology
 }
 
-// visibleRecords leaves out the store's own keys. That of a jar in the inbox is all it takes to submit the jar.
+// visibleRecords leaves out the store's own keys. That of an anonymous user's jar is all it takes to submit the jar.
 func (d *dashboard) visibleRecords(ctx context.Context) ([]*blobstore.Record, error) {
 	records, err := d.source.Records(ctx)
 	return slices.DeleteFunc(records, func(r *blobstore.Record) bool { return strings.Contains(r.Key, "/") }), err

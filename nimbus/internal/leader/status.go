@@ -59,7 +59,7 @@ func endRebalance(base wire.StormBase, target *wire.StormBase) wire.StormBase {
 	return base
 }
 
-// rebalanceOptions is never nil. A Java Nimbus leaves old options in place, so go by the status first.
+// rebalanceOptions is never nil. A Java Nimbus leaves old options in place, so the caller checks the status first.
 func rebalanceOptions(base *wire.StormBase) *wire.RebalanceOptions {
 	if o := base.TopologyActionOptions; o != nil && o.RebalanceOptions != nil {
 		return o.RebalanceOptions

@@ -52,7 +52,7 @@ type Submission struct {
 	Caller              blobstore.Caller
 }
 
-// Submit stores a topology and makes it live. If it fails, it leaves nothing behind.
+// Submit stores a topology and makes it live. What a failure leaves behind is removed, at once or by the sweep.
 func (t *Term) Submit(s Submission) error {
 	if err := topology.CheckName(s.Name); err != nil {
 		return err

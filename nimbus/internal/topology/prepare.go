@@ -21,7 +21,7 @@ const (
 )
 
 // An InvalidError refuses a submission or a name. Clients receive it as
-// InvalidTopologyException. It is returned as a pointer.
+// InvalidTopologyException.
 type InvalidError struct{ Msg string }
 
 func (e *InvalidError) Error() string { return e.Msg }
