@@ -14,7 +14,7 @@ import (
 
 // The Go client knows some of Nimbo's errors by their words, so these tests need a real one.
 
-func dialClient(t *testing.T, addr string) *client.Client {
+func dialClient(t testing.TB, addr string) *client.Client {
 	t.Helper()
 	c, err := client.Dial(t.Context(), client.Config{Seeds: []string{addr}})
 	drive.Must(t, err)

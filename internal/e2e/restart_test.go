@@ -67,22 +67,15 @@ func BenchmarkBlobOf2GiBAcrossAWipe(b *testing.B) {
 // the peak memory of the two runs.
 func acrossAWipe(t testing.TB, size int64) (peakRSS func() (upload, download int64)) {
 	cluster := drive.NewCluster(t)
-	dial := func(addr string) *client.Client {
-		c, err := client.Dial(t.Context(), client.Config{Seeds: []string{addr}})
-		drive.Must(t, err)
-		t.Cleanup(func() { _ = c.Close() })
-		return c
-	}
-
 	first, _ := cluster.Leader()
 	sent, received := sha256.New(), sha256.New()
 	content := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent)
-	drive.Must(t, dial(first.Addr).Create(t.Context(), "large", content, client.CreateOptions{}))
+	drive.Must(t, dialClient(t, first.Addr).Create(t.Context(), "large", content, client.CreateOptions{}))
 	first.Kill()
 	first.Wipe()
 
 	second, _ := cluster.Leader(map[string]any{"storm.local.dir": first.Dir})
-	got, err := dial(second.Addr).Download(t.Context(), "large", received)
+	got, err := dialClient(t, second.Addr).Download(t.Context(), "large", received)
 	drive.Must(t, err)
 	drive.Equal(t, "size", got, size)
 	drive.Equal(t, "SHA-256", received.Sum(nil), sent.Sum(nil))
