@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -198,16 +197,6 @@ func (s *S3) NewBucket(t testing.TB) string {
 
 // Env returns KEY=value entries that give a process the server's credentials and turn off every other AWS source.
 func (s *S3) Env() []string { return s3Env() }
-
-// SetEnv applies Env until the test ends. Tests that run under Main have it already.
-func (s *S3) SetEnv(t testing.TB) {
-	for _, entry := range s.Env() {
-		key, value, _ := strings.Cut(entry, "=")
-		if os.Getenv(key) != value {
-			t.Setenv(key, value)
-		}
-	}
-}
 
 func s3Env() []string {
 	return []string{
