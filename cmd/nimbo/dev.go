@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -22,7 +23,7 @@ const (
 	devStateFile  = "state.db"
 )
 
-func devCommand() *cobra.Command {
+func devCommand(g *globals) *cobra.Command {
 	var dir, httpAddress string
 	var port int
 	cmd := &cobra.Command{
@@ -32,6 +33,9 @@ func devCommand() *cobra.Command {
 			"It stores blobs and topologies, but no supervisor can join it.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if g.file != "" || len(g.overrides) > 0 {
+				return usageError(cmd, errors.New("nimbo dev takes neither --config nor -c; for settings, run nimbo nimbus"))
+			}
 			dir, err := filepath.Abs(dir)
 			if err != nil {
 				return err

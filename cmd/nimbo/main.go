@@ -48,7 +48,7 @@ func run() int {
 func rootCommand() *cobra.Command {
 	g := new(globals)
 	root := group("nimbo", "Apache Storm's Nimbus, with blobs on S3",
-		devCommand(), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g),
+		devCommand(g), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g),
 		activateCommand(g), deactivateCommand(g), rebalanceCommand(g), setLogLevelCommand(g), getErrorsCommand(g),
 		monitorCommand(g), uploadCredentialsCommand(g),
 		statusCommand(g), versionCommand())
