@@ -1,6 +1,7 @@
 package storm
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ func TestMoveToNimboAndBack(t *testing.T) {
 	m.other, m.latest = m.storm.NewTopology(t, "other"), m.storm.NewTopology(t, "latest")
 	m.other.Workers, m.latest.Workers = 1, 1
 	m.settings["supervisor.slots.ports"] = []int{testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t)}
+	// Storm's default retries outlast the gap between the Nimbuses, which a supervisor before 2.7 needs (STORM-4085).
+	maps.DeleteFunc(m.settings, func(key string, _ any) bool { return strings.HasPrefix(key, "storm.nimbus.retry.") })
 
 	m.beginUnderJava()
 	untouched := m.undisturbed()
