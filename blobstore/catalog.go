@@ -35,8 +35,8 @@ func (s *Store) List(ctx context.Context, after string, limit int) (keys []strin
 			i++
 		}
 		for ; i < len(c.records) && len(keys) < limit; i++ {
-			if key := c.records[i].Key; !hidden(key) {
-				keys = append(keys, key)
+			if r := c.records[i]; !r.Hidden() {
+				keys = append(keys, r.Key)
 			}
 		}
 	})

@@ -38,4 +38,5 @@ var wordCharacters = []*unicode.RangeTable{
 	unicode.L, unicode.Nl, unicode.Other_Alphabetic, unicode.M, unicode.Nd, unicode.Pc, unicode.Join_Control,
 }
 
-func hidden(key string) bool { return strings.Contains(key, "/") }
+// Hidden reports whether the key is one of Nimbo's own.
+func (r *Record) Hidden() bool { return strings.Contains(r.Key, "/") }

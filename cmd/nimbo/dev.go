@@ -33,7 +33,7 @@ func devCommand(g *globals) *cobra.Command {
 			"It stores blobs and topologies, but no supervisor can join it.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if g.file != "" || len(g.overrides) > 0 {
+			if g.given() {
 				return usageError(cmd, errors.New("nimbo dev takes neither --config nor -c; for settings, run nimbo nimbus"))
 			}
 			dir, err := filepath.Abs(dir)

@@ -69,6 +69,8 @@ type globals struct {
 
 func (g *globals) source() conf.Source { return conf.Source{File: g.file, Overrides: g.overrides} }
 
+func (g *globals) given() bool { return g.file != "" || len(g.overrides) > 0 }
+
 // withClient runs do with a connection to the configured cluster.
 func (g *globals) withClient(ctx context.Context, do func(context.Context, *client.Client) error) error {
 	const never = 100 * 365 * 24 * time.Hour // what Storm means by a timeout of 0

@@ -33,7 +33,7 @@ func (g *globals) storeCommand(cmd *cobra.Command, run func(ctx context.Context,
 		var s opened
 		log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		if *devDir != "" {
-			if g.file != "" || len(g.overrides) > 0 {
+			if g.given() {
 				return usageError(cmd, errors.New("--dev-dir takes neither --config nor -c: nimbo dev has no settings"))
 			}
 			s.settings, s.zk, err = openDev(*devDir)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 const handoverPath = "/nimbo/handover"
@@ -44,7 +45,7 @@ func readTrace(ctx context.Context, zk coord.Client) (t trace, err error) {
 	if t.keys, err = coord.List(ctx, zk, keysDir); err != nil {
 		return t, err
 	}
-	if t.topologies, err = coord.List(ctx, zk, stormsDir); err != nil {
+	if t.topologies, err = coord.List(ctx, zk, wire.StormsDir); err != nil {
 		return t, err
 	}
 	slices.Sort(t.keys)
@@ -68,7 +69,7 @@ func (t trace) digest() string {
 // topologyKeys returns the blobs that the running topologies consist of.
 func (t trace) topologyKeys() (keys []string) {
 	for _, id := range t.topologies {
-		keys = append(keys, id+"-stormjar.jar", id+"-stormcode.ser", id+"-stormconf.ser")
+		keys = append(keys, id+wire.JarSuffix, id+wire.CodeSuffix, id+wire.ConfSuffix)
 	}
 	return keys
 }

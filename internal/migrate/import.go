@@ -135,7 +135,7 @@ func (j *Job) importBlob(ctx context.Context, source Source, key string, have *b
 
 // checkDefinition finds a topology's code or conf that was cut short. Other blobs carry nothing to check them by.
 func checkDefinition(key string, content io.ReaderAt) error {
-	if !strings.HasSuffix(key, "-stormcode.ser") && !strings.HasSuffix(key, "-stormconf.ser") {
+	if !strings.HasSuffix(key, wire.CodeSuffix) && !strings.HasSuffix(key, wire.ConfSuffix) {
 		return nil
 	}
 	data, err := io.ReadAll(io.NewSectionReader(content, 0, maxDefinition))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 func TestImportKeepsVersionsAndACLs(t *testing.T) {
@@ -161,7 +162,7 @@ func TestADryRunWritesNothing(t *testing.T) {
 func TestTopologiesAloneCallForAnImport(t *testing.T) {
 	s := newSite(t)
 	s.wantServing()
-	s.makeNodes(stormsDir + "/words-1-1")
+	s.makeNodes(wire.StormsDir + "/words-1-1")
 	s.wantRefusal(`topology "words-1-1"`, "--partial")
 	must(s.job().Import(t.Context(), nil, true))
 	s.wantServing()

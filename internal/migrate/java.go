@@ -17,12 +17,8 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-// What a Java Nimbus keeps in ZooKeeper.
+// What only a Java Nimbus keeps in ZooKeeper.
 const (
-	nimbusesDir    = "/nimbuses"
-	latchDir       = "/leader-lock"
-	stormsDir      = "/storms"
-	supervisorsDir = "/supervisors"
 	// keysDir has a node for each blob. At start-up a Java Nimbus deletes the blobs that have none.
 	keysDir = "/blobstore"
 	// countersDir has a number for each blob, which rises with each update.
@@ -44,7 +40,7 @@ func readNimbuses(ctx context.Context, zk coord.Client) (n nimbuses, err error) 
 	if err := zk.Sync(ctx); err != nil {
 		return n, err
 	}
-	names, err := coord.List(ctx, zk, nimbusesDir)
+	names, err := coord.List(ctx, zk, wire.NimbusesDir)
 	if err != nil {
 		return n, err
 	}
@@ -55,7 +51,7 @@ func readNimbuses(ctx context.Context, zk coord.Client) (n nimbuses, err error) 
 			n.nimbos = append(n.nimbos, strings.TrimPrefix(name, wire.NimboMark))
 		}
 	}
-	queue, err := coord.Queue(ctx, zk, latchDir)
+	queue, err := coord.Queue(ctx, zk, wire.LatchDir)
 	n.javaLeads = len(queue) > 0 && isJava(queue[0])
 	return n, err
 }
@@ -77,10 +73,10 @@ func WatchJava(ctx context.Context, zk coord.Client, log *slog.Logger) error {
 	defer stop(nil)
 	var reported []string
 	loop.Run(ctx, log, "looking out for a Java Nimbus", func(ctx context.Context) error {
-		if err := coord.MakeDirs(ctx, zk, latchDir); err != nil {
+		if err := coord.MakeDirs(ctx, zk, wire.LatchDir); err != nil {
 			return err
 		}
-		changed, err := zk.WatchChildren(ctx, latchDir) // a Java Nimbus queues after it has registered
+		changed, err := zk.WatchChildren(ctx, wire.LatchDir) // a Java Nimbus queues after it has registered
 		if err != nil {
 			return err
 		}

@@ -9,15 +9,16 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 func TestAJavaNimbusStopsANimboOnlyOnceItLeads(t *testing.T) {
-	const nimbo, java = latchDir + "/_c_nimbo@a-latch-0000000001", latchDir + "/_c_b-latch-0000000002"
+	const nimbo, java = wire.LatchDir + "/_c_nimbo@a-latch-0000000001", wire.LatchDir + "/_c_b-latch-0000000002"
 	s := newSite(t)
-	s.makeNodes(nimbo, nimbusesDir+"/nimbo@a:6627")
+	s.makeNodes(nimbo, wire.NimbusesDir+"/nimbo@a:6627")
 	s.wantServing()
 
-	s.makeNodes(java, nimbusesDir+"/b")
+	s.makeNodes(java, wire.NimbusesDir+"/b")
 	s.wantRefusal("a Java Nimbus is running on b")
 	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()

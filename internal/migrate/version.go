@@ -10,7 +10,7 @@ import (
 
 // stormVersion returns the version of a live Java Nimbus, or else of a supervisor, or "" if there is neither.
 func stormVersion(ctx context.Context, zk coord.Client) (string, error) {
-	nodes, err := coord.ReadDir(ctx, zk, nimbusesDir)
+	nodes, err := coord.ReadDir(ctx, zk, wire.NimbusesDir)
 	if err != nil {
 		return "", err
 	}
@@ -19,7 +19,7 @@ func stormVersion(ctx context.Context, zk coord.Client) (string, error) {
 			return n.Version, nil
 		}
 	}
-	nodes, err = coord.ReadDir(ctx, zk, supervisorsDir)
+	nodes, err = coord.ReadDir(ctx, zk, wire.SupervisorsDir)
 	newest := ""
 	for _, node := range nodes { // Nimbus is upgraded first
 		if s := new(wire.SupervisorInfo); wire.Unmarshal(node.Data, s) == nil {

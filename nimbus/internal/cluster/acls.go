@@ -14,6 +14,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 // ErrInsecure means that a node has the wrong ACL, and that this Nimbus may not or cannot repair it.
@@ -28,7 +29,7 @@ var topologyRights = map[string]coord.Rights{
 // probedDirs are those whose existence a starting worker checks, for which recent ZooKeepers want the right to read.
 // That right shows the names of a directory's nodes, but not their contents.
 var probedDirs = []string{
-	"/", AssignmentsDir, StormsDir, SupervisorsDir, WorkerBeatsDir, ErrorsDir, "/blobstore", nimbusesDir, LogConfigsDir, BackpressureDir,
+	"/", AssignmentsDir, StormsDir, SupervisorsDir, WorkerBeatsDir, ErrorsDir, "/blobstore", wire.NimbusesDir, LogConfigsDir, BackpressureDir,
 }
 
 // ZooKeeperIdentity returns the identity with which the topology's workers use ZooKeeper, or "" if they have none.
@@ -126,7 +127,7 @@ type audit struct {
 func (a *audit) run(ctx context.Context) error {
 	// How many levels below each directory are visited even if it is right.
 	depths := map[string]int{
-		"/nimbo": 1, "/secretkeys": 3, SupervisorsDir: 0, ProfilerDir: 0, nimbusesDir: 0, latchDir: 0,
+		"/nimbo": 1, "/secretkeys": 3, SupervisorsDir: 0, ProfilerDir: 0, wire.NimbusesDir: 0, wire.LatchDir: 0,
 		"/blobstore": 0, "/blobstoremaxkeysequencenumber": 0, // left by Storm's Nimbus
 	}
 	for dir := range topologyRights {

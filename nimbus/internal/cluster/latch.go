@@ -42,7 +42,7 @@ func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node str
 		if ahead != "" {
 			return l.await(ctx, ahead)
 		}
-		return l.hold(ctx, latchDir+"/"+own, lead)
+		return l.hold(ctx, wire.LatchDir+"/"+own, lead)
 	})
 }
 
@@ -55,23 +55,23 @@ func (l *Latch) join(ctx context.Context) (own, ahead string, err error) {
 	if err := l.zk.Sync(ctx); err != nil {
 		return "", "", err
 	}
-	queue, err := coord.Queue(ctx, l.zk, latchDir)
+	queue, err := coord.Queue(ctx, l.zk, wire.LatchDir)
 	if err != nil {
 		return "", "", err
 	}
 	i := slices.IndexFunc(queue, l.owns)
 	if i < 0 {
-		if err := coord.MakeDirs(ctx, l.zk, latchDir); err != nil {
+		if err := coord.MakeDirs(ctx, l.zk, wire.LatchDir); err != nil {
 			return "", "", err
 		}
-		return "", "", l.zk.Multi(ctx, coord.Create(latchDir+"/"+l.prefix, l.data).Ephemeral().Sequential())
+		return "", "", l.zk.Multi(ctx, coord.Create(wire.LatchDir+"/"+l.prefix, l.data).Ephemeral().Sequential())
 	}
-	node, err := l.zk.Get(ctx, latchDir+"/"+queue[i])
+	node, err := l.zk.Get(ctx, wire.LatchDir+"/"+queue[i])
 	if err != nil {
 		return "", "", err
 	}
 	if node.Owner != session { // from a session that we gave up, and that has not expired yet
-		return "", "", coord.DeleteTree(ctx, l.zk, latchDir+"/"+queue[i])
+		return "", "", coord.DeleteTree(ctx, l.zk, wire.LatchDir+"/"+queue[i])
 	}
 	if i > 0 {
 		ahead = queue[i-1]
@@ -83,11 +83,11 @@ func (l *Latch) owns(name string) bool { return strings.HasPrefix(name, l.prefix
 
 // await returns when the queue may have changed. Nimbuses are few, so each watches all of it.
 func (l *Latch) await(ctx context.Context, ahead string) error {
-	changed, err := l.zk.WatchChildren(ctx, latchDir)
+	changed, err := l.zk.WatchChildren(ctx, wire.LatchDir)
 	if err != nil {
 		return err
 	}
-	if _, err := l.zk.Get(ctx, latchDir+"/"+ahead); errors.Is(err, coord.ErrNoNode) {
+	if _, err := l.zk.Get(ctx, wire.LatchDir+"/"+ahead); errors.Is(err, coord.ErrNoNode) {
 		return nil
 	} else if err != nil {
 		return err

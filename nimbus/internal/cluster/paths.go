@@ -5,7 +5,7 @@ import "github.com/nimbo-project/nimbo/internal/wire"
 
 // Storm's directories, under storm.zookeeper.root. Most hold one node for each topology, named by its id.
 const (
-	StormsDir       = "/storms"
+	StormsDir       = wire.StormsDir
 	AssignmentsDir  = "/assignments"
 	WorkerBeatsDir  = "/workerbeats"
 	ErrorsDir       = "/errors"
@@ -13,13 +13,10 @@ const (
 	CredentialsDir  = "/credentials"
 	LogConfigsDir   = "/logconfigs"
 	ProfilerDir     = "/profilerconfigs"
-	SupervisorsDir  = "/supervisors"
+	SupervisorsDir  = wire.SupervisorsDir
 
 	// HistoryDir is Nimbo's own.
 	HistoryDir = "/nimbo/history"
-
-	nimbusesDir = "/nimbuses"
-	latchDir    = "/leader-lock"
 )
 
 var (
@@ -29,7 +26,7 @@ var (
 		KeysDir(TokenServices[0]), KeysDir(TokenServices[1]), KeysDir(TokenServices[2]),
 	}
 	// Dirs lists the directories that a Nimbus creates.
-	Dirs = append([]string{StormsDir, SupervisorsDir, HistoryDir, nimbusesDir, latchDir}, TopologyDirs...)
+	Dirs = append([]string{StormsDir, SupervisorsDir, HistoryDir, wire.NimbusesDir, wire.LatchDir}, TopologyDirs...)
 )
 
 // TokenServices lists the services that a topology's workers get a token for.

@@ -51,7 +51,7 @@ func NewRegistry(zk coord.Client, latch *Latch, self *wire.NimbusSummary, log *s
 // Run creates Storm's directories and keeps this Nimbus listed until ctx ends.
 func (r *Registry) Run(ctx context.Context) {
 	// Storm names the node by host alone, so two Nimbuses on one host collide.
-	path := fmt.Sprintf("%s/%s%s:%d", nimbusesDir, wire.NimboMark, r.self.Host, r.self.Port)
+	path := fmt.Sprintf("%s/%s%s:%d", wire.NimbusesDir, wire.NimboMark, r.self.Host, r.self.Port)
 	loop.Run(ctx, r.log, "registering this Nimbus", func(ctx context.Context) error {
 		data, err := wire.Marshal(r.self)
 		if err != nil {
@@ -149,7 +149,7 @@ func (r *Registry) read(ctx context.Context) (ro *roster, err error) {
 			return nil, err
 		}
 	}
-	nodes, err := coord.ReadDir(ctx, r.zk, nimbusesDir)
+	nodes, err := coord.ReadDir(ctx, r.zk, wire.NimbusesDir)
 	if err != nil {
 		return nil, err
 	}
@@ -165,22 +165,22 @@ func (r *Registry) read(ctx context.Context) (ro *roster, err error) {
 }
 
 func (r *Registry) watch(ctx context.Context, ro *roster) (err error) {
-	if err := coord.MakeDirs(ctx, r.zk, latchDir, nimbusesDir); err != nil {
+	if err := coord.MakeDirs(ctx, r.zk, wire.LatchDir, wire.NimbusesDir); err != nil {
 		return err
 	}
-	if ro.queued, err = r.zk.WatchChildren(ctx, latchDir); err != nil {
+	if ro.queued, err = r.zk.WatchChildren(ctx, wire.LatchDir); err != nil {
 		return err
 	}
-	ro.joined, err = r.zk.WatchChildren(ctx, nimbusesDir)
+	ro.joined, err = r.zk.WatchChildren(ctx, wire.NimbusesDir)
 	return err
 }
 
 func (r *Registry) findLeader(ctx context.Context, ro *roster) error {
-	queue, err := coord.Queue(ctx, r.zk, latchDir)
+	queue, err := coord.Queue(ctx, r.zk, wire.LatchDir)
 	if err != nil || len(queue) == 0 {
 		return err
 	}
-	node, err := r.zk.Get(ctx, latchDir+"/"+queue[0])
+	node, err := r.zk.Get(ctx, wire.LatchDir+"/"+queue[0])
 	if errors.Is(err, coord.ErrNoNode) {
 		return nil
 	} else if err != nil {

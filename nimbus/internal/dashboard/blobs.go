@@ -38,7 +38,7 @@ type blobRow struct {
 // visibleRecords leaves out the store's own keys. That of an anonymous user's jar is all it takes to submit the jar.
 func (d *dashboard) visibleRecords(ctx context.Context) ([]*blobstore.Record, error) {
 	records, err := d.source.Records(ctx)
-	return slices.DeleteFunc(records, func(r *blobstore.Record) bool { return strings.Contains(r.Key, "/") }), err
+	return slices.DeleteFunc(records, (*blobstore.Record).Hidden), err
 }
 
 func find(records []*blobstore.Record, key string) *blobstore.Record {

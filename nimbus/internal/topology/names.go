@@ -4,17 +4,13 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-const (
-	jarSuffix  = "-stormjar.jar"
-	confSuffix = "-stormconf.ser"
-	codeSuffix = "-stormcode.ser"
-
-	// maxNameBytes leaves room for the counter and time of the id, and for a
-	// suffix, in the file names of 255 bytes that supervisors make from them.
-	maxNameBytes = 200
-)
+// maxNameBytes leaves room for the counter and time of the id, and for a
+// suffix, in the file names of 255 bytes that supervisors make from them.
+const maxNameBytes = 200
 
 // wordCharacters is Unicode's definition of \w, which blob keys use.
 var wordCharacters = []*unicode.RangeTable{
@@ -46,18 +42,18 @@ func CheckName(name string) error {
 }
 
 // JarKey returns the blob key of a topology's jar.
-func JarKey(id string) string { return id + jarSuffix }
+func JarKey(id string) string { return id + wire.JarSuffix }
 
 // ConfKey returns the blob key of a topology's stored conf.
-func ConfKey(id string) string { return id + confSuffix }
+func ConfKey(id string) string { return id + wire.ConfSuffix }
 
 // CodeKey returns the blob key of a topology's stored code.
-func CodeKey(id string) string { return id + codeSuffix }
+func CodeKey(id string) string { return id + wire.CodeSuffix }
 
 // IDOfKey returns the topology id, if key has the form of one of a topology's
 // three blob keys.
 func IDOfKey(key string) (id string, ok bool) {
-	for _, suffix := range []string{jarSuffix, confSuffix, codeSuffix} {
+	for _, suffix := range []string{wire.JarSuffix, wire.ConfSuffix, wire.CodeSuffix} {
 		if id, ok := strings.CutSuffix(key, suffix); ok && id != "" {
 			return id, true
 		}
