@@ -82,10 +82,17 @@ type situation struct {
 	head blobstore.Revision
 }
 
-func survey(ctx context.Context, store *blobstore.Store, zk coord.Client) (s situation, err error) {
-	if s.nimbuses, err = readNimbuses(ctx, zk); err != nil {
-		return s, err
+func survey(ctx context.Context, store *blobstore.Store, zk coord.Client) (situation, error) {
+	live, err := readNimbuses(ctx, zk)
+	if err != nil {
+		return situation{}, err
 	}
+	return surveyBlobs(ctx, store, zk, live)
+}
+
+// surveyBlobs is the rest of a survey, which reads a node for each of Java's blobs.
+func surveyBlobs(ctx context.Context, store *blobstore.Store, zk coord.Client, live nimbuses) (s situation, err error) {
+	s.nimbuses = live
 	// The head comes after the topologies, so it covers the blobs of any that a Nimbo has submitted.
 	if s.trace, err = readTrace(ctx, zk); err != nil {
 		return s, err
@@ -139,11 +146,15 @@ func (s situation) checkImported() error {
 
 // CheckHandover returns ErrJava, or ErrNotImported with what to do about it, unless a Nimbo may serve. It needs no bucket.
 func CheckHandover(ctx context.Context, store *blobstore.Store, zk coord.Client) error {
-	s, err := survey(ctx, store, zk)
+	live, err := readNimbuses(ctx, zk)
 	if err != nil {
 		return err
-	} else if s.javaLive() {
-		return s.javaError()
+	} else if live.javaLive() {
+		return live.javaError()
+	}
+	s, err := surveyBlobs(ctx, store, zk, live)
+	if err != nil {
+		return err
 	}
 	return s.checkImported()
 }
