@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -76,11 +77,15 @@ func TestSTORM3396_ChunksDoNotWaitForTheStore(t *testing.T) {
 	proxy.Delay(20 * time.Millisecond)
 	data := drive.Noise(64_000_000)
 
-	// upload holds up every request to the store until the last chunk has had its reply.
+	// upload holds up every request to the store until the last chunk has had its reply. It counts the object's writes.
 	upload := func(data []byte, chunk int) (writes int) {
 		key, sent := fmt.Sprint(len(data), "-in-", chunk), make(chan struct{})
 		before, writesBefore := proxy.Requests(), proxy.Requests(http.MethodPut, http.MethodPost)
-		proxy.Intercept(func(*http.Request) testbed.Fault {
+		var recordWrites atomic.Int32
+		proxy.Intercept(func(r *http.Request) testbed.Fault {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/records/") {
+				recordWrites.Add(1)
+			}
 			select {
 			case <-sent:
 			case <-t.Context().Done():
@@ -96,20 +101,18 @@ func TestSTORM3396_ChunksDoNotWaitForTheStore(t *testing.T) {
 		if reads := proxy.Requests() - before - writes; reads > 16 { // the periodic check of the store makes a few
 			t.Errorf("%s made %d other requests", key, reads)
 		}
-		drive.SameBytes(t, key, c.Get(key), data)
-		return writes
-	}
-	check := func(data []byte, chunk, parts int) {
-		const beginCompleteAndRecord = 3
-		// The periodic flush of the log may copy the record too.
-		if extra := upload(data, chunk) - parts - beginCompleteAndRecord; extra != 0 && extra != 1 {
-			t.Errorf("%d bytes in chunks of %d made %d extra writes", len(data), chunk, extra)
+		records := int(recordWrites.Load())
+		if records != 1 && records != 2 { // the periodic flush of the log may copy it too
+			t.Errorf("%s wrote its record %d times", key, records)
 		}
+		drive.SameBytes(t, key, c.Get(key), data)
+		return writes - records
 	}
+	const parts, beginAndComplete = 8, 2
 	for _, chunk := range []int{8 << 10, 300 << 10, 1_000_000} {
-		check(data, chunk, 8)
+		drive.Equal(t, fmt.Sprint("writes for chunks of ", chunk), upload(data, chunk), parts+beginAndComplete)
 	}
-	check(data[:len(data)/2], 8<<10, 4)
+	drive.Equal(t, "writes for half the size", upload(data[:len(data)/2], 8<<10), parts/2+beginAndComplete)
 }
 
 func TestSTORM1050_OneOfTenSimultaneousSubmitsWins(t *testing.T) {
