@@ -31,9 +31,11 @@ bench: tools $(if $(NIMBO),,build)
 tools:
 	@scripts/tools.sh
 
+# Each checkout has its own cache. A shared one replays findings under another checkout's paths, and once that
+# checkout is gone the linter cannot tell that they are in generated code.
 lint:
 	@scripts/tools.sh linter
-	.tools/linter/bin/golangci-lint run $(PKGS)
+	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/.lint-cache' .tools/linter/bin/golangci-lint run $(PKGS)
 
 generate:
 	@scripts/tools.sh thrift
