@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
@@ -22,6 +23,8 @@ type Config struct {
 	// TLS returns a new configuration for each connection. It is nil for plain ones.
 	TLS func() *tls.Config
 	Log *slog.Logger
+
+	resolver *net.Resolver // nil for the system's
 }
 
 // ConfigOf returns the Config that Storm's settings ask for.

@@ -20,15 +20,15 @@ type handshake struct {
 	err      error // why it did not get that far; only the library's connecting goroutine uses it
 }
 
-func dialServer(network, address string, newConfig func() *tls.Config) (*handshake, error) {
+func (c *Config) dial(network, address string) (*handshake, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	conn, err := (&net.Dialer{Resolver: c.resolver}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	if newConfig != nil {
-		config := newConfig()
+	if c.TLS != nil {
+		config := c.TLS()
 		config.ServerName, _, _ = net.SplitHostPort(address)
 		secure := tls.Client(conn, config)
 		if err := secure.HandshakeContext(ctx); err != nil {

@@ -132,7 +132,7 @@ func (s *session) dial(network, address string, _ time.Duration) (net.Conn, erro
 	if s.over.Load() {
 		return nil, zk.ErrSessionExpired
 	}
-	socket, err := dialServer(network, address, s.owner.TLS)
+	socket, err := s.owner.dial(network, address)
 	if err != nil {
 		s.owner.failed(err)
 		return nil, err

@@ -44,7 +44,13 @@ func (l *link) close() {
 // NewProxy starts a proxy to the host:port target.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	p := &Proxy{t: t, addr: address(FreePort(t)), target: target, links: map[*link]bool{}}
+	return NewProxyAt(t, address(FreePort(t)), target)
+}
+
+// NewProxyAt is NewProxy on a loopback host:port of the caller's choice.
+func NewProxyAt(t testing.TB, addr, target string) *Proxy {
+	t.Helper()
+	p := &Proxy{t: t, addr: addr, target: target, links: map[*link]bool{}}
 	p.Heal()
 	t.Cleanup(func() {
 		p.change(func() { p.ended = true })
