@@ -27,7 +27,7 @@ func (s *service) SubmitTopologyWithOpts(ctx context.Context, name, jar, confJSO
 		if err != nil {
 			return err
 		}
-		return term.Submit(submission)
+		return s.explain(ctx, term.Submit(submission))
 	})
 }
 

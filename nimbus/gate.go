@@ -110,7 +110,9 @@ func (s *service) change(ctx context.Context, find lookup, subject string, chang
 		}
 		return find(term, ctx, subject)
 	}
-	_, err := serveOn(ctx, s, onLeader, subject, func(t *cluster.Topology) (struct{}, error) { return struct{}{}, change(term, t.ID) })
+	_, err := serveOn(ctx, s, onLeader, subject, func(t *cluster.Topology) (struct{}, error) {
+		return struct{}{}, s.explain(ctx, change(term, t.ID))
+	})
 	return err
 }
 

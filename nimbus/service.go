@@ -1,7 +1,9 @@
 package nimbus
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -90,11 +92,8 @@ func (s *service) leading(ctx context.Context) (*leader.Term, error) {
 	if term != nil {
 		return term, nil
 	}
-	other, self, err := s.registry.Leader(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", leader.ErrNotLeader, err)
-	} else if !self {
-		return nil, fmt.Errorf("%w; %s:%d is", leader.ErrNotLeader, other.Host, other.Port)
+	if err := s.whyNotLeader(ctx); err != nil {
+		return nil, err
 	}
 	select {
 	case <-changed:
@@ -105,6 +104,25 @@ func (s *service) leading(ctx context.Context) (*leader.Term, error) {
 		return nil, fmt.Errorf("%w yet: it is still taking over", leader.ErrNotLeader)
 	}
 	return term, nil
+}
+
+// whyNotLeader names the leader, or says why none is known. It is nil if this Nimbus has won the election.
+func (s *service) whyNotLeader(ctx context.Context) error {
+	other, self, err := s.registry.Leader(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %w", leader.ErrNotLeader, err)
+	} else if !self {
+		return fmt.Errorf("%w; %s:%d is", leader.ErrNotLeader, other.Host, other.Port)
+	}
+	return nil
+}
+
+// explain gives a call whose term ended under it the refusal that a later call gets.
+func (s *service) explain(ctx context.Context, err error) error {
+	if errors.Is(err, leader.ErrNotLeader) {
+		return cmp.Or(s.whyNotLeader(ctx), err)
+	}
+	return err
 }
 
 // source returns where this Nimbus looks topologies up. A follower gives the same answers as the leader, more slowly.

@@ -16,7 +16,8 @@ func (s *service) GetSupervisorAssignments(ctx context.Context, node string) (*w
 		if err != nil {
 			return nil, err
 		}
-		return term.AssignmentsOf(ctx, node)
+		assignments, err := term.AssignmentsOf(ctx, node)
+		return assignments, s.explain(ctx, err)
 	})
 }
 

@@ -208,7 +208,7 @@ func TestWaitForCopiesEndsWithLeadership(t *testing.T) {
 	bed.await("the submit to store its blobs", func() bool { return len(a.Keys()) == 3 })
 
 	proxy.Cut()
-	drive.Throws[undeclared](t, submit(), "not the leader")
+	drive.Throws[undeclared](t, submit(), "not the leader", "ZooKeeper is unavailable")
 	bed.await("the leader's session to expire", func() bool { return bed.latchOf(a) == "" })
 	b.Thaw()
 	b.awaitLead()
