@@ -20,6 +20,7 @@ type Daemon struct {
 	server    server
 	env, argv []string
 	ready     func() bool
+	runs      int
 	groups    []int // the process group of each run, which the workers it launched are in too
 }
 
@@ -46,6 +47,8 @@ func (s *StormInstall) Nimbus(t testing.TB, settings map[string]any) *Daemon {
 	own := With(map[string]any{"storm.metricstore.rocksdb.location": t.TempDir()}, settings)
 	d := s.daemon(t, "nimbus", own, net.JoinHostPort(host, strconv.Itoa(port)))
 	d.Settings = clusterWide(settings)
+	// It also opens its port for an instant early on, to see that it is free.
+	d.ready = func() bool { return d.Logged("Starting nimbus server") && accepts(d.Addr) }
 	d.Start()
 	return d
 }
@@ -85,6 +88,7 @@ func (s *StormInstall) daemon(t testing.TB, command string, settings map[string]
 func (d *Daemon) Start() {
 	d.t.Helper()
 	check(d.t, d.server.start(d.env, d.argv[0], d.argv[1:]...))
+	d.runs++
 	d.groups = append(d.groups, d.Pid())
 	check(d.t, d.server.await(d.ready))
 }
@@ -107,6 +111,9 @@ func (d *Daemon) Running() bool { return d.server.running() }
 
 // Pid returns the process id of the latest run.
 func (d *Daemon) Pid() int { return d.server.pid() }
+
+// Logged reports whether the latest run has logged a text that each run logs once.
+func (d *Daemon) Logged(text string) bool { return strings.Count(d.Log(), text) >= d.runs }
 
 // Log returns the daemon's output and log, followed by its workers' logs.
 func (d *Daemon) Log() string {

@@ -60,7 +60,7 @@ func (m *move) awaitAcksOf(topology *testbed.Topology, notIn []int) {
 // dialJava waits for an answer about the leader, since a Java Nimbus takes some calls before it is one.
 func (m *move) dialJava() {
 	m.Client = drive.Dial(m.t, m.java.Addr)
-	m.await("the Java Nimbus to lead", func() bool { return strings.Contains(m.java.Log(), "Accepting leadership") && m.Leads() })
+	m.await("the Java Nimbus to lead", func() bool { return m.java.Logged("Accepting leadership") && m.Leads() })
 }
 
 func (m *move) beginUnderJava() {
