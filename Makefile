@@ -19,13 +19,13 @@ test: tools
 # The fault test at full length. SEED=n repeats a run's faults. A failure leaves its logs in bin/_artifacts.
 soak: tools
 	@mkdir -p bin
-	CI=true go test -count=1 -v -timeout 60m -artifacts -outputdir $(CURDIR)/bin ./internal/e2e/faults \
+	CI=true go test -count=1 -v -timeout 60m -artifacts -outputdir $(CURDIR)/bin ./internal/test/e2e/faults \
 		-seed $(or $(SEED),$(shell date +%s)) -duration 30m -min-faults 200 -min-operations 100000 $(TESTFLAGS)
 
 # Storm's Nimbus and Nimbo side by side. NIMBO=path measures a prebuilt binary, and STORM_HOME another Storm.
 # For example: make bench TESTFLAGS='-servers nimbo -rows download,cold -reps 3'
 bench: tools $(if $(NIMBO),,build)
-	CI=true go test -count=1 -v -timeout 60m -run SideBySide ./internal/bench \
+	CI=true go test -count=1 -v -timeout 60m -run SideBySide ./internal/test/bench \
 		-measure -nimbo '$(abspath $(or $(NIMBO),bin/nimbo))' $(TESTFLAGS)
 
 tools:
@@ -46,7 +46,7 @@ generate:
 
 # ZooKeeper, an S3 server and Nimbo in the foreground, with their data in .cluster.
 cluster: build tools
-	@go build -o bin/cluster ./internal/testbed/cluster
+	@go build -o bin/cluster ./internal/test/testbed/cluster
 	@bin/cluster -dir .cluster -nimbo bin/nimbo
 
 # Keeps .tools, which is slow to fetch again.

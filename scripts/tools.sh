@@ -14,7 +14,7 @@ LINTER=2.12.2
 
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
-pom=internal/testbed/maven/pom.xml
+pom=internal/test/testbed/maven/pom.xml
 conda=$(type -P micromamba mamba conda | head -1 || true)
 
 say() { echo "tools: $*" >&2; }
@@ -47,7 +47,7 @@ jars() { mvn -q -B -f "$pom" -P "$1" dependency:copy-dependencies -DoutputDirect
 lay_out_storm() {
 	jars storm storm/lib
 	jars storm-worker storm/lib-worker
-	cp -R internal/testbed/log4j2 "$tools/storm/"
+	cp -R internal/test/testbed/log4j2 "$tools/storm/"
 	mkdir "$tools/storm/conf"
 	sed -n 's|.*<storm.version>\(.*\)</storm.version>.*|\1|p' "$pom" >"$tools/storm/RELEASE"
 }
@@ -76,7 +76,7 @@ install_storm() {
 	if [[ ${STORM_HOME:-} ]]; then
 		say "using the Storm in $STORM_HOME"
 	elif has_java 17 && type -P mvn >/dev/null; then
-		once storm "$(cat "$pom" internal/testbed/log4j2/* | cksum)" lay_out_storm
+		once storm "$(cat "$pom" internal/test/testbed/log4j2/* | cksum)" lay_out_storm
 	else
 		say "no Storm: it needs Java 17 or later, and Maven"
 	fi

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 // stall holds up reads of objects until release is called.

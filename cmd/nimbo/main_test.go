@@ -14,7 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/nimbo-project/nimbo/internal/rpc"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 

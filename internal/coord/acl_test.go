@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 func as(t *testing.T, digest, root, server string) tree {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 func TestTLS(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 // shortSession is soon over, yet outlasts a hiccup of a busy machine.

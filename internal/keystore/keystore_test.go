@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 const password = testbed.StorePassword

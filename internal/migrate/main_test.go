@@ -14,13 +14,13 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/blobmeta"
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/internal/e2e/drive"
+	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 var everybody = blobstore.Meta{ACL: blobstore.ACL{{Rights: blobstore.All}}}
 
-// site is an empty store beside what a Java Nimbus leaves on disk and in ZooKeeper. internal/e2e/storm has a real one.
+// site is an empty store beside what a Java Nimbus leaves on disk and in ZooKeeper. internal/test/e2e/storm has a real one.
 type site struct {
 	t      *testing.T
 	zk     coord.Client

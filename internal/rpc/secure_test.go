@@ -21,7 +21,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/keystore"
 	"github.com/nimbo-project/nimbo/internal/sasl"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/rpc"
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.MainIsolated(m) }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 // clearAWS removes every source of credentials, and points the default addresses at a closed loopback port.

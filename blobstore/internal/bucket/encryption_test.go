@@ -10,7 +10,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 // leastPrivilege is all that Nimbo needs of a bucket, for a store under a prefix.

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nimbo-project/nimbo/internal/testbed"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 func TestOpenRefusesBadSettings(t *testing.T) {

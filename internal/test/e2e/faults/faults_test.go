@@ -1,0 +1,113 @@
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
+)
+
+var (
+	seed          = flag.Uint64("seed", 1, "chooses the faults and the operations")
+	duration      = flag.Duration("duration", 40*time.Second, "how long to inject faults; each kind comes at least once")
+	minFaults     = flag.Int("min-faults", 0, "fail with fewer faults")
+	minOperations = flag.Int("min-operations", 300, "fail with fewer operations that got a definite answer")
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+func TestBlobsSurviveFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes over a minute")
+	}
+	t.Logf("seed %d", *seed)
+	c := newCluster(t)
+	idle := c.measureIdle()
+
+	load := newWorkload(c)
+	faults := &nemesis{cluster: c, rand: random(0)}
+	stop := load.start()
+	defer stop()
+	lasted := faults.run(*duration)
+	stop()
+	t.Logf("seed %d, %v\nfaults:%s\noperations:%s\nreplies lost after a write:%s",
+		*seed, lasted.Round(time.Second), &faults.injected, &load.outcomes, &c.lostReplies)
+	if n := faults.injected.total(); n < *minFaults {
+		t.Errorf("%d faults, want at least %d", n, *minFaults)
+	}
+	if n := load.outcomes.total(string(succeeded), string(refused)); n < *minOperations {
+		t.Errorf("%d operations got a definite answer, want at least %d", n, *minOperations)
+	}
+
+	c.awaitHealth()
+	blobs := load.readEverything()
+	checkHistories(t, load.keys)
+	c.checkContent()
+	if t.Failed() {
+		return
+	}
+	c.awaitTidy(idle, len(blobs))
+	c.checkResources(idle)
+
+	c.loseAllButTheBucket()
+	c.mustRun("blobstore", "recover")
+	c.start()
+	recovered := load.readEverything()
+	for _, k := range load.keys {
+		if got, want := recovered[k.name], blobs[k.name]; got != want {
+			t.Errorf("%s was recovered as %+v, want %+v", k.name, got, want)
+		}
+	}
+	c.checkContent()
+	t.Logf("recovered %d blobs; %d deleted keys stayed so", len(recovered), len(load.keys)-len(recovered))
+
+	load.deleteAll(recovered)
+	c.awaitTidy(idle, 0)
+}
+
+// random returns one of the seed's independent streams.
+func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
+
+// tally counts events by name.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[name]++
+}
+
+// total adds up the names with any of the suffixes, or all if none is given.
+func (t *tally) total(suffixes ...string) (total int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, n := range t.counts {
+		if suffixes == nil || slices.ContainsFunc(suffixes, func(s string) bool { return strings.HasSuffix(name, s) }) {
+			total += n
+		}
+	}
+	return total
+}
+
+func (t *tally) String() string {
+	text := fmt.Sprint(" ", t.total())
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(t.counts)) {
+		text += fmt.Sprintf("\n%8d %s", t.counts[name], name)
+	}
+	return text
+}
