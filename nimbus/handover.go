@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/loop"
-	"github.com/nimbo-project/nimbo/internal/migrate"
 )
 
 const javaPoll = 250 * time.Millisecond
@@ -20,7 +20,7 @@ func (s *service) awaitJava(ctx context.Context) error {
 		err := s.checkHandover(attempt)
 		cancel()
 		switch {
-		case errors.Is(err, migrate.ErrJava) && !waiting:
+		case errors.Is(err, handover.ErrJava) && !waiting:
 			waiting = true
 			s.setUnready("it is waiting for a Java Nimbus to stop")
 			s.Log.Warn("waiting: to take over, run `nimbo blobstore import` and stop every Java Nimbus", "reason", err)
@@ -41,7 +41,7 @@ func (s *service) confirmHandover(ctx context.Context) (verdict error) {
 	}
 	loop.Until(ctx, s.Log, "looking for a Java Nimbus", func(ctx context.Context) error {
 		err := s.checkHandover(ctx)
-		if refuses(err) || errors.Is(err, migrate.ErrJava) {
+		if refuses(err) || errors.Is(err, handover.ErrJava) {
 			verdict, err = err, nil
 		}
 		return err
@@ -50,8 +50,8 @@ func (s *service) confirmHandover(ctx context.Context) (verdict error) {
 }
 
 func (s *service) checkHandover(ctx context.Context) error {
-	err := migrate.CheckHandover(ctx, s.Store, s.ZK)
-	if errors.Is(err, migrate.ErrNotImported) { // which is also how a ZooKeeper that has lost our nodes looks
+	err := handover.Check(ctx, s.Store, s.ZK)
+	if errors.Is(err, handover.ErrNotImported) { // which is also how a ZooKeeper that has lost our nodes looks
 		if mismatch := s.Store.Pair(ctx); errors.Is(mismatch, blobstore.ErrMismatch) {
 			return mismatch
 		}
@@ -60,5 +60,5 @@ func (s *service) checkHandover(ctx context.Context) error {
 }
 
 func refuses(err error) bool {
-	return errors.Is(err, migrate.ErrNotImported) || errors.Is(err, blobstore.ErrMismatch)
+	return errors.Is(err, handover.ErrNotImported) || errors.Is(err, blobstore.ErrMismatch)
 }

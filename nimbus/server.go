@@ -18,8 +18,8 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/loop"
-	"github.com/nimbo-project/nimbo/internal/migrate"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -60,7 +60,7 @@ type Options struct {
 func Run(ctx context.Context, settings *conf.Settings, options Options) error {
 	for {
 		err := runOnce(ctx, settings, options)
-		if !errors.Is(err, migrate.ErrJava) {
+		if !errors.Is(err, handover.ErrJava) {
 			return err
 		}
 		options.Log.Warn("stopped serving", "reason", err)
@@ -195,7 +195,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 			return
 		}
 		tasks.Go(func() { s.registry.Run(work) })
-		tasks.Go(func() { failed <- migrate.WatchJava(work, s.ZK, s.Log) })
+		tasks.Go(func() { failed <- handover.WatchJava(work, s.ZK, s.Log) })
 		s.latch.Run(election, s.lead)
 	})
 	tasks.Go(func() { s.enforceACLs(work, failed) })

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nimbo-project/nimbo/cmd/nimbo/internal/migrate"
 	"github.com/nimbo-project/nimbo/cmd/nimbo/internal/transfer"
-	"github.com/nimbo-project/nimbo/internal/migrate"
 	"github.com/nimbo-project/nimbo/internal/transport"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/url"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/internal/migrate"
+	"github.com/nimbo-project/nimbo/internal/handover"
 )
 
 func (c *check) bucket(ctx context.Context) {
@@ -47,10 +47,10 @@ func (c *check) handover(ctx context.Context) {
 		c.say(skipped, "needs both ZooKeeper and the bucket")
 		return
 	}
-	switch err := migrate.CheckHandover(ctx, c.store, c.zk); {
-	case errors.Is(err, migrate.ErrJava):
+	switch err := handover.Check(ctx, c.store, c.zk); {
+	case errors.Is(err, handover.ErrJava):
 		c.say(noted, err.Error()+"; Nimbo will wait until it is stopped, and needs `nimbo blobstore import`")
-	case errors.Is(err, migrate.ErrNotImported):
+	case errors.Is(err, handover.ErrNotImported):
 		c.say(noted, err.Error())
 	default:
 		c.tried("none is running, and none has blobs to import", err)

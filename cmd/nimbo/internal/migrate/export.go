@@ -17,6 +17,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/blobmeta"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -50,7 +51,7 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	ops := j.listing(after.trace, keys)
+	ops := j.listing(after.Trace, keys)
 	if j.DryRun {
 		return j.finish(""), nil
 	}
@@ -60,22 +61,22 @@ func (j *Job) Export(ctx context.Context, path string) (Result, error) {
 	if err := j.relist(ctx, ops, head); err != nil {
 		return Result{}, err
 	}
-	if len(before.nimbos) > 0 {
-		return j.finish(fmt.Sprintf("Now stop Nimbo on %s, export once more, and start a Java Nimbus.", strings.Join(before.nimbos, " and "))), nil
+	if len(before.Nimbos) > 0 {
+		return j.finish(fmt.Sprintf("Now stop Nimbo on %s, export once more, and start a Java Nimbus.", strings.Join(before.Nimbos, " and "))), nil
 	}
 	return j.finish(fmt.Sprintf("A Java Nimbus can be started, with %s as its blobs directory.", dir)), nil
 }
 
 // mayExport surveys the cluster, and fails if a Java Nimbus is live or has blobs that the store lacks.
-func (j *Job) mayExport(ctx context.Context) (situation, error) {
-	s, err := survey(ctx, j.Store, j.ZK)
+func (j *Job) mayExport(ctx context.Context) (handover.Situation, error) {
+	s, err := handover.Survey(ctx, j.Store, j.ZK)
 	if err != nil {
 		return s, err
 	}
-	if s.javaLive() {
-		return s, fmt.Errorf("%w, and an export would change its state under it; stop it first", s.javaError())
+	if s.JavaLive() {
+		return s, fmt.Errorf("%w, and an export would change its state under it; stop it first", s.JavaError())
 	}
-	if err := s.checkImported(); err != nil {
+	if err := s.CheckImported(); err != nil {
 		return s, fmt.Errorf("an export would lose blobs: %w", err)
 	}
 	return s, nil
@@ -130,32 +131,32 @@ func holds(path string, content blobstore.Content) bool {
 }
 
 // listing returns the operations after which ZooKeeper lists the keys. One that could not be exported stays as it was.
-func (j *Job) listing(t trace, keys []string) (ops []coord.Op) {
+func (j *Job) listing(t handover.Trace, keys []string) (ops []coord.Op) {
 	failed := map[string]bool{}
 	for _, p := range j.result.Problems {
 		failed[p.Key] = true
 	}
 	for _, key := range keys {
-		if _, listed := slices.BinarySearch(t.keys, key); !listed && !failed[key] {
-			ops = append(ops, coord.Create(keysDir+"/"+key, nil))
+		if _, listed := slices.BinarySearch(t.Keys, key); !listed && !failed[key] {
+			ops = append(ops, coord.Create(handover.KeysDir+"/"+key, nil))
 		}
-		if _, counted := t.counters[key]; !counted && !failed[key] {
-			ops = append(ops, coord.Create(countersDir+"/"+key, binary.BigEndian.AppendUint32(nil, 1)))
+		if _, counted := t.Counters[key]; !counted && !failed[key] {
+			ops = append(ops, coord.Create(handover.CountersDir+"/"+key, binary.BigEndian.AppendUint32(nil, 1)))
 		}
 	}
 	gone := func(key string) bool {
 		_, found := slices.BinarySearch(keys, key)
 		return !found
 	}
-	for _, key := range t.keys {
+	for _, key := range t.Keys {
 		if gone(key) {
-			ops = append(ops, coord.Delete(keysDir+"/"+key, coord.AnyVersion))
+			ops = append(ops, coord.Delete(handover.KeysDir+"/"+key, coord.AnyVersion))
 			j.result.Removed++
 		}
 	}
-	for key := range t.counters { // one that outlived its key would spoil Java's next create of it
+	for key := range t.Counters { // one that outlived its key would spoil Java's next create of it
 		if gone(key) {
-			ops = append(ops, coord.Delete(countersDir+"/"+key, coord.AnyVersion))
+			ops = append(ops, coord.Delete(handover.CountersDir+"/"+key, coord.AnyVersion))
 		}
 	}
 	return ops
@@ -163,20 +164,20 @@ func (j *Job) listing(t trace, keys []string) (ops []coord.Op) {
 
 // relist changes Java's nodes, and records that these changes are no reason for an import.
 func (j *Job) relist(ctx context.Context, ops []coord.Op, head blobstore.Revision) error {
-	done := handover{Java: exporting, Head: head, Exported: head}
-	if err := done.write(ctx, j.ZK); err != nil {
+	done := handover.Mark{Java: handover.Exporting, Head: head, Exported: head}
+	if err := done.Write(ctx, j.ZK); err != nil {
 		return err
 	}
-	if err := coord.MakeDirs(ctx, j.ZK, keysDir, countersDir); err != nil {
+	if err := coord.MakeDirs(ctx, j.ZK, handover.KeysDir, handover.CountersDir); err != nil {
 		return err
 	}
 	if err := coord.Batches(ctx, j.ZK, ops); err != nil {
 		return err
 	}
-	t, err := readTrace(ctx, j.ZK)
+	t, err := handover.ReadTrace(ctx, j.ZK)
 	if err != nil {
 		return err
 	}
-	done.Java, done.Topologies = t.digest(), t.topologies
-	return done.write(ctx, j.ZK)
+	done.Java, done.Topologies = t.Digest(), t.Topologies
+	return done.Write(ctx, j.ZK)
 }

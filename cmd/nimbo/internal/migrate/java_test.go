@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
@@ -22,12 +23,12 @@ func TestAJavaNimbusStopsANimboOnlyOnceItLeads(t *testing.T) {
 	s.wantRefusal("a Java Nimbus is running on b")
 	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	drive.Must(t, WatchJava(brief, s.zk, slog.New(slog.DiscardHandler)))
+	drive.Must(t, handover.WatchJava(brief, s.zk, slog.New(slog.DiscardHandler)))
 
 	stopped := make(chan error)
-	go func() { stopped <- WatchJava(t.Context(), s.zk, slog.New(slog.DiscardHandler)) }()
+	go func() { stopped <- handover.WatchJava(t.Context(), s.zk, slog.New(slog.DiscardHandler)) }()
 	drive.Must(t, coord.DeleteTree(t.Context(), s.zk, nimbo))
-	if err := <-stopped; !errors.Is(err, ErrJava) {
+	if err := <-stopped; !errors.Is(err, handover.ErrJava) {
 		t.Errorf("the watch ended with %v", err)
 	}
 }

@@ -1,3 +1,4 @@
+// Package migrate copies a Java Nimbus's blobs into the store, and back.
 package migrate
 
 import (

@@ -12,12 +12,13 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 )
 
 func (s *site) wantListed(keys ...string) {
 	s.t.Helper()
-	for _, dir := range []string{keysDir, countersDir} {
+	for _, dir := range []string{handover.KeysDir, handover.CountersDir} {
 		names := must(coord.List(s.t.Context(), s.zk, dir))
 		slices.Sort(names)
 		drive.Equal(s.t, dir, names, keys)
@@ -103,7 +104,7 @@ type surveyed struct {
 }
 
 func (c surveyed) Get(ctx context.Context, path string) (coord.Node, error) {
-	if path == handoverPath {
+	if path == handover.Path {
 		defer c.then()
 	}
 	return c.Client.Get(ctx, path)

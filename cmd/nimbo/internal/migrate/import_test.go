@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
@@ -105,7 +106,7 @@ func TestDamagedBlobsAreReportedAndTheOthersImported(t *testing.T) {
 	drive.Must(t, os.Remove(s.java.file(metaPrefix, "no-acl")))
 	s.write(s.java.file(metaPrefix, "bad-acl"), []byte("\x0f\x00"))
 	s.javaDelete("lost")
-	s.makeNodes(keysDir + "/lost")
+	s.makeNodes(handover.KeysDir + "/lost")
 
 	result := s.importAll()
 	s.wantCounts(result, 1, 0, 0, 5)

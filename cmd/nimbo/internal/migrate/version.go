@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -15,7 +16,7 @@ func stormVersion(ctx context.Context, zk coord.Client) (string, error) {
 		return "", err
 	}
 	for name, node := range nodes {
-		if n := new(wire.NimbusSummary); isJava(name) && wire.Unmarshal(node.Data, n) == nil {
+		if n := new(wire.NimbusSummary); handover.IsJava(name) && wire.Unmarshal(node.Data, n) == nil {
 			return n.Version, nil
 		}
 	}

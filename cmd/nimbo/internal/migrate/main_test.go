@@ -14,6 +14,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/blobmeta"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
@@ -64,17 +65,17 @@ func (s *site) makeNodes(paths ...string) {
 func (s *site) javaPut(key, content string, meta blobstore.Meta) {
 	s.write(s.java.file(dataPrefix, key), []byte(content))
 	s.write(s.java.file(metaPrefix, key), must(wire.Encode(blobmeta.ToWire(meta))))
-	s.makeNodes(keysDir+"/"+key, countersDir+"/"+key)
+	s.makeNodes(handover.KeysDir+"/"+key, handover.CountersDir+"/"+key)
 	s.counts[key]++
 	count := binary.BigEndian.AppendUint32(nil, s.counts[key])
-	drive.Must(s.t, s.zk.Multi(s.t.Context(), coord.Set(countersDir+"/"+key, count, coord.AnyVersion)))
+	drive.Must(s.t, s.zk.Multi(s.t.Context(), coord.Set(handover.CountersDir+"/"+key, count, coord.AnyVersion)))
 }
 
 func (s *site) javaDelete(key string) {
 	for _, prefix := range []string{dataPrefix, metaPrefix} {
 		drive.Must(s.t, os.RemoveAll(filepath.Dir(s.java.file(prefix, key))))
 	}
-	for _, dir := range []string{keysDir, countersDir} {
+	for _, dir := range []string{handover.KeysDir, handover.CountersDir} {
 		drive.Must(s.t, coord.DeleteTree(s.t.Context(), s.zk, dir+"/"+key))
 	}
 }
@@ -125,10 +126,10 @@ func (s *site) wantCounts(r Result, copied, unchanged, removed, problems int) {
 
 func (s *site) wantServing() {
 	s.t.Helper()
-	drive.Must(s.t, CheckHandover(s.t.Context(), s.store, s.zk))
+	drive.Must(s.t, handover.Check(s.t.Context(), s.store, s.zk))
 }
 
 func (s *site) wantRefusal(phrases ...string) {
 	s.t.Helper()
-	drive.Throws[error](s.t, CheckHandover(s.t.Context(), s.store, s.zk), phrases...)
+	drive.Throws[error](s.t, handover.Check(s.t.Context(), s.store, s.zk), phrases...)
 }

@@ -1,8 +1,9 @@
-// Package migrate moves a cluster from a Java Nimbus to Nimbo and back.
+// Package handover tells whether a cluster's blobs are with a Java Nimbus or with Nimbo. A Nimbus, an import and an
+// export all go by it.
 //
 // Topologies need no moving, since both keep them in the same ZooKeeper nodes. Blobs do, and Nimbo must not serve
 // while a Java Nimbus has newer ones.
-package migrate
+package handover
 
 import (
 	"context"
@@ -19,10 +20,10 @@ import (
 
 // What only a Java Nimbus keeps in ZooKeeper.
 const (
-	// keysDir has a node for each blob. At start-up a Java Nimbus deletes the blobs that have none.
-	keysDir = "/blobstore"
-	// countersDir has a number for each blob, which rises with each update.
-	countersDir = "/blobstoremaxkeysequencenumber"
+	// KeysDir has a node for each blob. At start-up a Java Nimbus deletes the blobs that have none.
+	KeysDir = "/blobstore"
+	// CountersDir has a number for each blob, which rises with each update.
+	CountersDir = "/blobstoremaxkeysequencenumber"
 )
 
 // ErrJava means that a Java Nimbus is live, so that the cluster's blobs are the ones that it has.
@@ -30,11 +31,12 @@ var ErrJava = errors.New("a Java Nimbus is running")
 
 // nimbuses is who is live, by the names of their nodes.
 type nimbuses struct {
-	java, nimbos []string
+	java, Nimbos []string
 	javaLeads    bool
 }
 
-func isJava(node string) bool { return !strings.Contains(node, wire.NimboMark) }
+// IsJava reports whether a node under /nimbuses or /leader-lock is a Java Nimbus's.
+func IsJava(node string) bool { return !strings.Contains(node, wire.NimboMark) }
 
 func readNimbuses(ctx context.Context, zk coord.Client) (n nimbuses, err error) {
 	if err := zk.Sync(ctx); err != nil {
@@ -45,21 +47,22 @@ func readNimbuses(ctx context.Context, zk coord.Client) (n nimbuses, err error) 
 		return n, err
 	}
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		if isJava(name) {
+		if IsJava(name) {
 			n.java = append(n.java, name)
 		} else {
-			n.nimbos = append(n.nimbos, strings.TrimPrefix(name, wire.NimboMark))
+			n.Nimbos = append(n.Nimbos, strings.TrimPrefix(name, wire.NimboMark))
 		}
 	}
 	queue, err := coord.Queue(ctx, zk, wire.LatchDir)
-	n.javaLeads = len(queue) > 0 && isJava(queue[0])
+	n.javaLeads = len(queue) > 0 && IsJava(queue[0])
 	return n, err
 }
 
-func (n nimbuses) javaLive() bool { return len(n.java) > 0 || n.javaLeads }
+// JavaLive reports whether a Java Nimbus leads or follows.
+func (n nimbuses) JavaLive() bool { return len(n.java) > 0 || n.javaLeads }
 
-// javaError is ErrJava with the hosts.
-func (n nimbuses) javaError() error {
+// JavaError is ErrJava with the hosts.
+func (n nimbuses) JavaError() error {
 	if len(n.java) == 0 {
 		return ErrJava
 	}
@@ -85,7 +88,7 @@ func WatchJava(ctx context.Context, zk coord.Client, log *slog.Logger) error {
 		case err != nil:
 			return err
 		case n.javaLeads:
-			stop(n.javaError())
+			stop(n.JavaError())
 		case len(n.java) > 0 && !slices.Equal(n.java, reported):
 			log.Error("stop the Java Nimbus, or it will take over with outdated blobs when no Nimbo is ahead of it", "nimbuses", n.java)
 		}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/handover"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -43,7 +44,7 @@ func (o *original) close() {
 // Nimbo serve without it. A nil source imports nothing.
 func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, error) {
 	// Surveying first means that whatever Java changes from now on calls for another import.
-	before, err := survey(ctx, j.Store, j.ZK)
+	before, err := handover.Survey(ctx, j.Store, j.ZK)
 	if err != nil {
 		return Result{}, err
 	}
@@ -54,25 +55,25 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 		}
 	}
 	// Unless the cluster is moving, the source may be another cluster's or from this one's past, so nothing is deleted.
-	moving := before.withJava()
-	if source != nil && len(keys) == 0 && !partial && (!moving || len(before.keys)+len(before.topologies) > 0) {
+	moving := before.WithJava()
+	if source != nil && len(keys) == 0 && !partial && (!moving || len(before.Keys)+len(before.Topologies) > 0) {
 		return Result{}, fmt.Errorf("%s has no blobs; a Java Nimbus keeps them in blobs/ under blobstore.dir or storm.local.dir", source)
 	}
 	records, err := j.beginImport(ctx, before)
 	if err != nil {
 		return Result{}, err
 	}
-	isJavas := func(r *blobstore.Record) bool { return r.Imported || r.Revision.Compare(before.last.Exported) <= 0 }
+	isJavas := func(r *blobstore.Record) bool { return r.Imported || r.Revision.Compare(before.Last.Exported) <= 0 }
 	err = j.each(ctx, keys, func(ctx context.Context, key string) (bool, error) {
 		return j.importBlob(ctx, source, key, records[key], isJavas)
 	})
 	if err == nil && moving && source != nil {
-		err = j.settleAbsent(ctx, source, keys, before.trace, records, isJavas)
+		err = j.settleAbsent(ctx, source, keys, before.Trace, records, isJavas)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	if !moving && !before.untouched() {
+	if !moving && !before.Untouched() {
 		return j.finish(""), nil
 	}
 	next, err := j.endImport(ctx, before, partial)
@@ -80,8 +81,8 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 }
 
 // beginImport creates the store if there is none, and returns its blobs.
-func (j *Job) beginImport(ctx context.Context, before situation) (map[string]*blobstore.Record, error) {
-	if j.DryRun && before.head == (blobstore.Revision{}) {
+func (j *Job) beginImport(ctx context.Context, before handover.Situation) (map[string]*blobstore.Record, error) {
+	if j.DryRun && before.Head == (blobstore.Revision{}) {
 		return nil, nil
 	}
 	if !j.DryRun {
@@ -89,8 +90,8 @@ func (j *Job) beginImport(ctx context.Context, before situation) (map[string]*bl
 			return nil, err
 		}
 	}
-	if !j.DryRun && before.withJava() {
-		if err := (handover{Java: importing, Exported: before.last.Exported}).write(ctx, j.ZK); err != nil {
+	if !j.DryRun && before.WithJava() {
+		if err := (handover.Mark{Java: handover.Importing, Exported: before.Last.Exported}).Write(ctx, j.ZK); err != nil {
 			return nil, err
 		}
 	}
@@ -152,9 +153,9 @@ func checkDefinition(key string, content io.ReaderAt) error {
 
 // settleAbsent deals with the keys that the source lacks. Those that ZooKeeper expects are a problem, since the source
 // is then incomplete. The others have been deleted in Java, unless it could never hold them.
-func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t trace, records map[string]*blobstore.Record, isJavas func(*blobstore.Record) bool) error {
+func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t handover.Trace, records map[string]*blobstore.Record, isJavas func(*blobstore.Record) bool) error {
 	expected := map[string]bool{}
-	for _, key := range slices.Concat(t.keys, t.topologyKeys()) {
+	for _, key := range slices.Concat(t.Keys, t.TopologyKeys()) {
 		expected[key] = true
 	}
 	absent := func(key string) bool {
@@ -181,8 +182,8 @@ func (j *Job) settleAbsent(ctx context.Context, source Source, keys []string, t 
 }
 
 // endImport records the handover unless blobs are missing, and returns what the operator has to do next.
-func (j *Job) endImport(ctx context.Context, before situation, partial bool) (next string, err error) {
-	if len(j.result.Problems) > 0 && !partial && before.withJava() {
+func (j *Job) endImport(ctx context.Context, before handover.Situation, partial bool) (next string, err error) {
+	if len(j.result.Problems) > 0 && !partial && before.WithJava() {
 		return "Nimbo will not serve until these are imported too. To go on without them, import again with --partial.", nil
 	} else if j.DryRun {
 		return "", nil
@@ -191,15 +192,15 @@ func (j *Job) endImport(ctx context.Context, before situation, partial bool) (ne
 	if err != nil {
 		return "", err
 	}
-	done := handover{Java: before.digest(), Topologies: before.topologies, Head: head, Exported: before.last.Exported}
-	if err := done.write(ctx, j.ZK); err != nil {
+	done := handover.Mark{Java: before.Digest(), Topologies: before.Topologies, Head: head, Exported: before.Last.Exported}
+	if err := done.Write(ctx, j.ZK); err != nil {
 		return "", err
 	}
-	after, err := survey(ctx, j.Store, j.ZK)
+	after, err := handover.Survey(ctx, j.Store, j.ZK)
 	switch {
-	case after.lacking() != "":
+	case after.Lacking() != "":
 		return "A Java Nimbus changed blobs meanwhile. Import again.", err
-	case after.javaLive():
+	case after.JavaLive():
 		return "Now stop every Java Nimbus, import once more if its directory can be read, and start Nimbo.", err
 	}
 	return "Nimbo can be started.", err
