@@ -6,8 +6,8 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // The calls that submit a topology or change one, and those that read back how its workers were tuned.
@@ -71,7 +71,7 @@ func (s *service) SetLogConfig(ctx context.Context, id string, config *wire.LogC
 }
 
 func (s *service) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, error) {
-	return serveOn(ctx, s, byID, id, func(*cluster.Topology) (*wire.LogConfig, error) { return s.State.LogConfig(ctx, id) })
+	return serveOn(ctx, s, byID, id, func(*topology.Topology) (*wire.LogConfig, error) { return s.State.LogConfig(ctx, id) })
 }
 
 func (s *service) SetWorkerProfiler(ctx context.Context, id string, request *wire.ProfileRequest) error {
@@ -79,7 +79,7 @@ func (s *service) SetWorkerProfiler(ctx context.Context, id string, request *wir
 }
 
 func (s *service) GetComponentPendingProfileActions(ctx context.Context, id, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
-	return serveDefined(ctx, s, id, func(t *cluster.Topology) ([]*wire.ProfileRequest, error) {
+	return serveDefined(ctx, s, id, func(t *topology.Topology) ([]*wire.ProfileRequest, error) {
 		return s.State.ProfileRequests(ctx, t, component, action)
 	})
 }

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/dashboard"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // statusWait keeps a silent bucket from holding up the overview.
@@ -49,19 +50,19 @@ func isLoopback(hostPort string) bool {
 type dashboardSource struct{ s *service }
 
 func (d dashboardSource) Serving(ctx context.Context) error { return d.s.serving(ctx) }
-func (d dashboardSource) Topologies() cluster.Source        { return d.s.source() }
+func (d dashboardSource) Topologies() topology.Source       { return d.s.source() }
 
-func (d dashboardSource) Status(ctx context.Context) (*cluster.Status, error) {
+func (d dashboardSource) Status(ctx context.Context) (*status.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusWait)
 	defer cancel()
-	status, err := cluster.ReadStatus(ctx, d.s.Store, d.s.ZK)
+	cluster, err := status.Read(ctx, d.s.Store, d.s.ZK)
 	if err != nil {
 		return nil, err
 	}
 	if err := d.s.Store.LastCheck(); err != nil && ctx.Err() != nil {
-		status.Store.Problem = err.Error() // says more than that time ran out
+		cluster.Store.Problem = err.Error() // says more than that time ran out
 	}
-	return status, nil
+	return cluster, nil
 }
 
 func (d dashboardSource) Records(ctx context.Context) ([]*blobstore.Record, error) {

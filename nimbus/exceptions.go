@@ -9,7 +9,6 @@ import (
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 	"github.com/nimbo-project/nimbo/upload"
@@ -33,7 +32,7 @@ func exception(c *call) error {
 		return &wire.AuthorizationException{Msg: err.Error()}
 	case errors.Is(err, upload.ErrUnknownJar):
 		return &wire.InvalidTopologyException{Msg: err.Error()}
-	case cluster.IsNotAlive(err):
+	case topology.IsNotAlive(err):
 		return &wire.NotAliveException{Msg: c.subject}
 	case errors.As(err, new(*leader.AlreadyAliveError)):
 		return &wire.AlreadyAliveException{Msg: err.Error()}

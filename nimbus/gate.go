@@ -10,8 +10,8 @@ import (
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // Every handler goes through serve or serveOn, which authorize the call and translate its error.
@@ -53,26 +53,26 @@ func (s *service) gate(method string, next thrift.TProcessorFunction) thrift.TPr
 
 // serve runs the handler of a call that is about no topology.
 func serve[T any](ctx context.Context, s *service, subject string, handle func() (T, error)) (T, error) {
-	return serveOn(ctx, s, nil, subject, func(*cluster.Topology) (T, error) { return handle() })
+	return serveOn(ctx, s, nil, subject, func(*topology.Topology) (T, error) { return handle() })
 }
 
 // A lookup finds the topology that a call is about.
-type lookup func(cluster.Source, context.Context, string) (*cluster.Topology, error)
+type lookup func(topology.Source, context.Context, string) (*topology.Topology, error)
 
-var byID, byName lookup = cluster.Source.ByID, cluster.Source.ByName
+var byID, byName lookup = topology.Source.ByID, topology.Source.ByName
 
 // serveOn runs a handler on the topology that find returns for the subject.
-func serveOn[T any](ctx context.Context, s *service, find lookup, subject string, handle func(*cluster.Topology) (T, error)) (result T, err error) {
+func serveOn[T any](ctx context.Context, s *service, find lookup, subject string, handle func(*topology.Topology) (T, error)) (result T, err error) {
 	c := callOf(ctx)
 	c.subject = subject
-	var t *cluster.Topology
+	var t *topology.Topology
 	if t, c.err = s.admit(ctx, c, find); c.err == nil {
 		result, c.err = handle(t)
 	}
 	return result, exception(c)
 }
 
-func (s *service) admit(ctx context.Context, c *call, find lookup) (t *cluster.Topology, err error) {
+func (s *service) admit(ctx context.Context, c *call, find lookup) (t *topology.Topology, err error) {
 	if c.refused != nil {
 		return nil, c.refused
 	}
@@ -86,8 +86,8 @@ func (s *service) admit(ctx context.Context, c *call, find lookup) (t *cluster.T
 }
 
 // serveDefined is serveOn for a call that needs the topology's blobs.
-func serveDefined[T any](ctx context.Context, s *service, id string, handle func(*cluster.Topology) (T, error)) (T, error) {
-	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (result T, err error) {
+func serveDefined[T any](ctx context.Context, s *service, id string, handle func(*topology.Topology) (T, error)) (T, error) {
+	return serveOn(ctx, s, byID, id, func(t *topology.Topology) (result T, err error) {
 		if err := t.Defined(); err != nil {
 			return result, err
 		}
@@ -104,13 +104,13 @@ func (s *service) do(ctx context.Context, subject string, handle func() error) e
 // change has the leader change the very topology that the caller was authorized for.
 func (s *service) change(ctx context.Context, find lookup, subject string, change func(term *leader.Term, id string) error) error {
 	var term *leader.Term
-	onLeader := func(_ cluster.Source, ctx context.Context, subject string) (_ *cluster.Topology, err error) {
+	onLeader := func(_ topology.Source, ctx context.Context, subject string) (_ *topology.Topology, err error) {
 		if term, err = s.leading(ctx); err != nil {
 			return nil, err
 		}
 		return find(term, ctx, subject)
 	}
-	_, err := serveOn(ctx, s, onLeader, subject, func(t *cluster.Topology) (struct{}, error) {
+	_, err := serveOn(ctx, s, onLeader, subject, func(t *topology.Topology) (struct{}, error) {
 		return struct{}{}, s.explain(ctx, change(term, t.ID))
 	})
 	return err

@@ -7,8 +7,8 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/preflight"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
 )
 
 // Check tries the configuration and all that Run needs, writes a report to out, and fails if it found a problem.
@@ -18,9 +18,9 @@ func Check(ctx context.Context, source conf.Source, out io.Writer) error {
 }
 
 // Status is the state of a cluster's Nimbuses and of their store, as `nimbo status` prints it.
-type Status = cluster.Status
+type Status = status.Status
 
 // ReadStatus asks ZooKeeper and the bucket, so it needs no Nimbus to be up.
 func ReadStatus(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
-	return cluster.ReadStatus(ctx, store, zk)
+	return status.Read(ctx, store, zk)
 }

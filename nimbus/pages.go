@@ -11,13 +11,14 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/report"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // observe adds to a topology what its workers have reported: their beats, and the errors of the given components or
 // else of all.
-func (s *service) observe(ctx context.Context, t *cluster.Topology, errors wire.NumErrorsChoice, components ...string) (report.Observed, error) {
+func (s *service) observe(ctx context.Context, t *topology.Topology, errors wire.NumErrorsChoice, components ...string) (report.Observed, error) {
 	o := report.Observed{Topology: t, Beats: map[assignment.Slot]*wire.ClusterWorkerHeartbeat{}}
 	beats, err := s.State.Beats(ctx, t)
 	if err != nil {
@@ -27,7 +28,7 @@ func (s *service) observe(ctx context.Context, t *cluster.Topology, errors wire.
 		o.Beats[slot] = beat.ClusterWorkerHeartbeat
 	}
 	if components == nil && t.Definition != nil {
-		for _, c := range t.Components() {
+		for _, c := range t.Definition.Components() {
 			if c.Tasks > 0 {
 				components = append(components, c.ID)
 			}
@@ -58,23 +59,23 @@ func (s *service) GetTopologyInfoByNameWithOpts(ctx context.Context, name string
 }
 
 func (s *service) info(ctx context.Context, find lookup, key string, options *wire.GetInfoOptions) (*wire.TopologyInfo, error) {
-	return serveOn(ctx, s, find, key, func(t *cluster.Topology) (*wire.TopologyInfo, error) {
+	return serveOn(ctx, s, find, key, func(t *topology.Topology) (*wire.TopologyInfo, error) {
 		o, err := s.observe(ctx, t, cmp.Or(options, &wire.GetInfoOptions{}).GetNumErrChoice()) // all of them, if unset
 		return report.Info(o, time.Now()), err
 	})
 }
 
 func (s *service) GetTopologyPageInfo(ctx context.Context, id, window string, system bool) (*wire.TopologyPageInfo, error) {
-	return serveOn(ctx, s, byID, id, func(t *cluster.Topology) (*wire.TopologyPageInfo, error) {
+	return serveOn(ctx, s, byID, id, func(t *topology.Topology) (*wire.TopologyPageInfo, error) {
 		o, err := s.observe(ctx, t, wire.NumErrorsChoice_ONE)
 		return report.TopologyPage(o, s.Settings.Storm, window, system, time.Now()), err
 	})
 }
 
 func (s *service) GetComponentPageInfo(ctx context.Context, id, component, window string, system bool) (*wire.ComponentPageInfo, error) {
-	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.ComponentPageInfo, error) {
+	return serveDefined(ctx, s, id, func(t *topology.Topology) (*wire.ComponentPageInfo, error) {
 		// Storm takes the id URL-encoded. One that names a component as it stands is not decoded again.
-		if _, exact := t.Component(component); !exact {
+		if _, exact := t.Definition.Component(component); !exact {
 			if decoded, err := url.QueryUnescape(component); err == nil {
 				component = decoded
 			}
@@ -144,11 +145,11 @@ func (s *service) GetTopologyHistory(ctx context.Context, user string) (*wire.To
 		history, err := s.State.History(ctx)
 		for _, t := range topologies {
 			if t.Assignment != nil {
-				history[t.ID] = cluster.PastOf(t, time.Now())
+				history[t.ID] = state.PastOf(t, time.Now())
 			}
 		}
 		if reader := (auth.Caller{Principal: user, User: user}); user != "" && !s.policy.IsAdmin(ctx, reader) {
-			maps.DeleteFunc(history, func(_ string, p cluster.Past) bool { return !s.policy.Member(ctx, reader, p.Users, p.Groups) })
+			maps.DeleteFunc(history, func(_ string, p state.Past) bool { return !s.policy.Member(ctx, reader, p.Users, p.Groups) })
 		}
 		return &wire.TopologyHistoryInfo{TopoIds: slices.Sorted(maps.Keys(history))}, err
 	})

@@ -24,8 +24,9 @@ import (
 	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 	"github.com/nimbo-project/nimbo/upload"
 )
@@ -93,7 +94,7 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 
 	s, err := newService(leader.Parts{
 		Settings: settings, ZK: zk, Store: store, Mirror: mirror, Transfers: transfers, Log: log,
-		State: cluster.NewState(zk, store, mirror, log), ToSupervisor: toSupervisor,
+		State: state.New(zk, log), Definitions: stored.NewDefinitions(store, mirror.ReadAll), ToSupervisor: toSupervisor,
 		IssueTokens: transport.UsesDigest(settings) && settings.ZooKeeperAuth(),
 	}, latchZK)
 	if err != nil {
@@ -226,8 +227,8 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 // enforceACLs checks ZooKeeper's ACLs once, as soon as it can be reached.
 func (s *service) enforceACLs(ctx context.Context, failed chan<- error) {
 	loop.Until(ctx, s.Log, "checking ZooKeeper's ACLs", func(ctx context.Context) error {
-		err := s.State.EnforceACLs(ctx, s.Settings)
-		if errors.Is(err, cluster.ErrInsecure) {
+		err := s.State.EnforceACLs(ctx, s.Settings, s.Definitions.Fill)
+		if errors.Is(err, state.ErrInsecure) {
 			failed <- err
 			return nil
 		}

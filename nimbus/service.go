@@ -13,8 +13,10 @@ import (
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // takeoverWait is how long a call waits for a Nimbus that has won the election to read its state.
@@ -26,8 +28,8 @@ type service struct {
 	policy   *auth.Policy
 	access   *accessLog
 	latchZK  coord.Client
-	latch    *cluster.Latch
-	registry *cluster.Registry
+	latch    *election.Latch
+	registry *election.Registry
 	started  time.Time
 	unready  atomic.Pointer[string] // see setUnready
 	// handedOver is set before serving begins, if it is known by then that no Java Nimbus stands in the way.
@@ -54,8 +56,8 @@ func newService(parts leader.Parts, latchZK coord.Client) (s *service, err error
 		Host: parts.Settings.Host, Port: int32(parts.Settings.Port), TlsPort: new(int32(tlsPort)),
 		UptimeSecs: int32(s.started.Unix()), Version: wire.StormVersion,
 	}
-	s.latch = cluster.NewLatch(latchZK, self, parts.Log)
-	s.registry = cluster.NewRegistry(parts.ZK, s.latch, self, parts.Log)
+	s.latch = election.NewLatch(latchZK, self, parts.Log)
+	s.registry = election.NewRegistry(parts.ZK, s.latch, self, parts.Log)
 	return s, nil
 }
 
@@ -126,9 +128,9 @@ func (s *service) explain(ctx context.Context, err error) error {
 }
 
 // source returns where this Nimbus looks topologies up. A follower gives the same answers as the leader, more slowly.
-func (s *service) source() cluster.Source {
+func (s *service) source() topology.Source {
 	if term, _ := s.currentTerm(); term != nil {
 		return term
 	}
-	return s.State
+	return stored.Source{State: s.State, Definitions: s.Definitions}
 }

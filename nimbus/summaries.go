@@ -8,7 +8,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/report"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -76,19 +75,19 @@ func (s *service) GetTopologySummaryByName(ctx context.Context, name string) (*w
 }
 
 func (s *service) summary(ctx context.Context, find lookup, key string) (*wire.TopologySummary, error) {
-	return serveOn(ctx, s, find, key, func(t *cluster.Topology) (*wire.TopologySummary, error) {
+	return serveOn(ctx, s, find, key, func(t *topology.Topology) (*wire.TopologySummary, error) {
 		replicas, err := s.replicas(ctx, t)
 		return report.Summary(t, replicas[t.ID], time.Now()), err
 	})
 }
 
 // replicas returns how many Nimbuses have each topology's code, by id.
-func (s *service) replicas(ctx context.Context, topologies ...*cluster.Topology) (map[string]int, error) {
+func (s *service) replicas(ctx context.Context, topologies ...*topology.Topology) (map[string]int, error) {
 	var ids []string
 	var contents []blobstore.Content
 	for _, t := range topologies {
 		if t.Definition != nil {
-			ids, contents = append(ids, t.ID), append(contents, t.CodeBlob)
+			ids, contents = append(ids, t.ID), append(contents, s.Definitions.CodeBlob(t.ID))
 		}
 	}
 	counts, _, err := s.Mirror.Replicas(ctx, contents...)
@@ -100,21 +99,21 @@ func (s *service) replicas(ctx context.Context, topologies ...*cluster.Topology)
 }
 
 func (s *service) GetTopologyConf(ctx context.Context, id string) (string, error) {
-	return serveDefined(ctx, s, id, func(t *cluster.Topology) (string, error) { return string(t.Conf.WithoutSecrets().JSON()), nil })
+	return serveDefined(ctx, s, id, func(t *topology.Topology) (string, error) { return string(t.Conf().WithoutSecrets().JSON()), nil })
 }
 
 func (s *service) GetUserTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
-	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.StormTopology, error) { return t.Code, nil })
+	return serveDefined(ctx, s, id, func(t *topology.Topology) (*wire.StormTopology, error) { return t.Definition.Code, nil })
 }
 
 func (s *service) GetTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
-	return serveDefined(ctx, s, id, func(t *cluster.Topology) (*wire.StormTopology, error) { return t.System(), nil })
+	return serveDefined(ctx, s, id, func(t *topology.Topology) (*wire.StormTopology, error) { return t.Definition.System(), nil })
 }
 
 func (s *service) IsTopologyNameAllowed(ctx context.Context, name string) (bool, error) {
 	return serve(ctx, s, name, func() (bool, error) {
 		_, err := s.source().ByName(ctx, name)
-		if cluster.IsNotAlive(err) {
+		if topology.IsNotAlive(err) {
 			return topology.CheckName(name) == nil, nil
 		}
 		return false, err

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // The calls that supervisors and workers make.
@@ -36,13 +36,13 @@ func (s *service) SendSupervisorWorkerHeartbeats(ctx context.Context, beats *wir
 func (s *service) SendSupervisorWorkerHeartbeat(ctx context.Context, beat *wire.SupervisorWorkerHeartbeat) error {
 	beat = cmp.Or(beat, &wire.SupervisorWorkerHeartbeat{})
 	term, _ := s.currentTerm()
-	ifLive := func(_ cluster.Source, ctx context.Context, id string) (t *cluster.Topology, _ error) {
+	ifLive := func(_ topology.Source, ctx context.Context, id string) (t *topology.Topology, _ error) {
 		if term != nil {
 			t, _ = term.ByID(ctx, id)
 		}
 		return t, nil
 	}
-	_, err := serveOn(ctx, s, ifLive, beat.StormID, func(t *cluster.Topology) (struct{}, error) {
+	_, err := serveOn(ctx, s, ifLive, beat.StormID, func(t *topology.Topology) (struct{}, error) {
 		if t != nil {
 			term.Heartbeats("", beat)
 		}

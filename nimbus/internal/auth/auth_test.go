@@ -13,7 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 func policy(t *testing.T, yaml string) *Policy {
@@ -70,7 +70,7 @@ storm.group.mapping.service.params: {storm.fixed.group.mapping: {root: [wheel], 
 }
 
 func TestOnlyItsOwnerMayKillADamagedTopology(t *testing.T) {
-	p, damaged := policy(t, "nimbus.authorizer: SimpleACLAuthorizer"), &cluster.Topology{Base: &wire.StormBase{Owner: new("ann")}}
+	p, damaged := policy(t, "nimbus.authorizer: SimpleACLAuthorizer"), &topology.Topology{Base: &wire.StormBase{Owner: new("ann")}}
 	if p.Authorize(t.Context(), named("ann"), "killTopology", damaged) != nil || p.Authorize(t.Context(), named("bob"), "killTopology", damaged) == nil {
 		t.Error("wrong verdict")
 	}

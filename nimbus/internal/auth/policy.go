@@ -13,7 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/rpc"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // ErrDenied refuses a call. It is the error that a blob's ACL gives, too.
@@ -32,7 +32,7 @@ type Policy struct {
 	storm     conf.Map
 	localName func(principal string) (string, error)
 	groups    func(ctx context.Context, user string) []string
-	permits   func(ctx context.Context, c Caller, k class, t *cluster.Topology) bool
+	permits   func(ctx context.Context, c Caller, k class, t *topology.Topology) bool
 }
 
 // New returns the Policy that Storm's settings describe.
@@ -46,11 +46,11 @@ func New(storm conf.Map) (p *Policy, err error) {
 	}
 	switch plugin(storm, "nimbus.authorizer") {
 	case "", "NoopAuthorizer":
-		p.permits = func(context.Context, Caller, class, *cluster.Topology) bool { return true }
+		p.permits = func(context.Context, Caller, class, *topology.Topology) bool { return true }
 	case "DenyAuthorizer":
-		p.permits = func(context.Context, Caller, class, *cluster.Topology) bool { return false }
+		p.permits = func(context.Context, Caller, class, *topology.Topology) bool { return false }
 	case "SimpleWhitelistAuthorizer":
-		p.permits = func(_ context.Context, c Caller, _ class, _ *cluster.Topology) bool {
+		p.permits = func(_ context.Context, c Caller, _ class, _ *topology.Topology) bool {
 			return c.Principal != "" && slices.Contains(storm.Strings("storm.auth.simple-white-list.users"), c.Principal)
 		}
 	case "SimpleACLAuthorizer":
@@ -99,7 +99,7 @@ func (p *Policy) caller(principal string) (Caller, error) {
 }
 
 // Authorize checks a call. The topology is nil if the call is about none, or about one that does not exist.
-func (p *Policy) Authorize(ctx context.Context, c Caller, method string, t *cluster.Topology) error {
+func (p *Policy) Authorize(ctx context.Context, c Caller, method string, t *topology.Topology) error {
 	if k := classes[method]; k == open || k != 0 && p.permits(ctx, c, k, t) {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (p *Policy) Authorize(ctx context.Context, c Caller, method string, t *clus
 	return fmt.Errorf("%w: %s may not call %s", ErrDenied, c, method)
 }
 
-func (p *Policy) simpleACL(ctx context.Context, c Caller, k class, t *cluster.Topology) bool {
+func (p *Policy) simpleACL(ctx context.Context, c Caller, k class, t *topology.Topology) bool {
 	switch {
 	case c.Principal == "":
 		return false
@@ -123,8 +123,8 @@ func (p *Policy) simpleACL(ctx context.Context, c Caller, k class, t *cluster.To
 	case t.Definition == nil: // its lists cannot be read, and its owner has to be able to kill it
 		return c.User == t.Base.GetOwner()
 	}
-	return p.listed(ctx, c, t.Conf, "topology.users", "topology.groups") ||
-		k == topologyReaders && p.listed(ctx, c, t.Conf, "topology.readonly.users", "topology.readonly.groups")
+	return p.listed(ctx, c, t.Conf(), "topology.users", "topology.groups") ||
+		k == topologyReaders && p.listed(ctx, c, t.Conf(), "topology.readonly.users", "topology.readonly.groups")
 }
 
 // IsAdmin reports whether the caller is among nimbus.admins or nimbus.admins.groups.

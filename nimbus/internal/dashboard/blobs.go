@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
@@ -32,7 +32,7 @@ type blobRow struct {
 	Holders []string
 	Factor  int
 	Lacking []struct{} // one for each further Nimbus that should hold it
-	Users   []*cluster.Topology
+	Users   []*topology.Topology
 }
 
 // visibleRecords leaves out the store's own keys. That of an anonymous user's jar is all it takes to submit the jar.
@@ -48,7 +48,7 @@ func find(records []*blobstore.Record, key string) *blobstore.Record {
 	return nil
 }
 
-func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, topologies []*cluster.Topology) ([]blobRow, error) {
+func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, topologies []*topology.Topology) ([]blobRow, error) {
 	var contents []blobstore.Content
 	for _, r := range records {
 		contents = append(contents, r.Content)
@@ -57,7 +57,7 @@ func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, top
 	if err != nil {
 		return nil, err
 	}
-	users := map[string][]*cluster.Topology{}
+	users := map[string][]*topology.Topology{}
 	for _, t := range topologies {
 		for _, key := range keysOf(t) {
 			users[key] = append(users[key], t)

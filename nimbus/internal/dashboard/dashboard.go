@@ -11,7 +11,8 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
@@ -28,13 +29,13 @@ type Source interface {
 	// Serving returns why the other methods must not be called: they would wait for ZooKeeper, or pass a verdict on
 	// a store that start-up has yet to create.
 	Serving(ctx context.Context) error
-	Status(ctx context.Context) (*cluster.Status, error)
+	Status(ctx context.Context) (*status.Status, error)
 	// Records returns a slice that the caller owns, in key order. It is asked on every page, so it has to be cheap.
 	Records(ctx context.Context) ([]*blobstore.Record, error)
 	History(ctx context.Context, key string) ([]*blobstore.Record, error)
 	// Holders returns the Nimbuses that have each content on disk, and how many are live.
 	Holders(ctx context.Context, contents ...blobstore.Content) (holders [][]string, live int, err error)
-	Topologies() cluster.Source
+	Topologies() topology.Source
 }
 
 type dashboard struct {

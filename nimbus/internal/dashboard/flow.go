@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // flow is a topology's own components and the streams between them. Storm's system components are left out: each is
@@ -27,12 +27,12 @@ type component struct {
 type input struct{ From, Stream, Grouping string }
 
 // flowOf is empty for a topology whose blobs cannot be read.
-func flowOf(t *cluster.Topology) (f flow) {
+func flowOf(t *topology.Topology) (f flow) {
 	if t.Definition == nil {
 		return f
 	}
 	add := func(id string, inputs map[*wire.GlobalStreamId]*wire.Grouping) {
-		defined, _ := t.Component(id)
+		defined, _ := t.Definition.Component(id)
 		c := &component{ID: id, Spout: defined.Spout, Tasks: defined.Tasks, Executors: min(int(t.Base.ComponentExecutors[id]), defined.Tasks)}
 		for from, grouping := range inputs {
 			c.Inputs = append(c.Inputs, input{from.ComponentId, from.StreamId, nameOf(grouping)})
@@ -42,14 +42,14 @@ func flowOf(t *cluster.Topology) (f flow) {
 		})
 		f.Components, f.inputs = append(f.Components, c), f.inputs+len(inputs)
 	}
-	for _, id := range slices.Sorted(maps.Keys(t.Code.Spouts)) {
+	for _, id := range slices.Sorted(maps.Keys(t.Definition.Code.Spouts)) {
 		add(id, nil)
 	}
-	for _, id := range slices.Sorted(maps.Keys(t.Code.StateSpouts)) {
+	for _, id := range slices.Sorted(maps.Keys(t.Definition.Code.StateSpouts)) {
 		add(id, nil)
 	}
-	for _, id := range slices.Sorted(maps.Keys(t.Code.Bolts)) {
-		add(id, t.Code.Bolts[id].Common.Inputs)
+	for _, id := range slices.Sorted(maps.Keys(t.Definition.Code.Bolts)) {
+		add(id, t.Definition.Code.Bolts[id].Common.Inputs)
 	}
 	return f
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
 )
 
 const (
@@ -35,7 +35,7 @@ type blobTotals struct {
 }
 
 type nimbusRow struct {
-	cluster.Peer
+	status.Peer
 	Uptime time.Duration
 	Behind int // commits that its mirror has yet to look at
 	Held   int // the percentage of its copies, present and missing, that are present
@@ -43,11 +43,11 @@ type nimbusRow struct {
 
 // overview shows what it can: only ZooKeeper is indispensable.
 func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
-	status, err := d.source.Status(ctx)
+	cluster, err := d.source.Status(ctx)
 	if err != nil {
 		return page{}, err
 	}
-	store, nimbuses := status.Store, status.Nimbuses
+	store, nimbuses := cluster.Store, cluster.Nimbuses
 	topologies, err := d.source.Topologies().All(ctx)
 	if err != nil {
 		return page{}, err
@@ -74,7 +74,7 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	} else if err != nil {
 		data.alert("Blobs cannot be listed", err.Error())
 	}
-	if !slices.ContainsFunc(nimbuses, func(n cluster.Peer) bool { return n.Leader }) {
+	if !slices.ContainsFunc(nimbuses, func(n status.Peer) bool { return n.Leader }) {
 		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
 	}
 	if troubled > 0 {
@@ -93,7 +93,7 @@ func totalsOf(records []*blobstore.Record) *blobTotals {
 	return totals
 }
 
-func rowOfNimbus(n cluster.Peer, head blobstore.Revision) nimbusRow {
+func rowOfNimbus(n status.Peer, head blobstore.Revision) nimbusRow {
 	row := nimbusRow{Peer: n, Uptime: time.Duration(n.UptimeSecs) * time.Second, Held: 100}
 	if m := n.Mirror; m != nil {
 		row.Behind = int(max(head.Sequence-m.Revision.Sequence, 0))

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -26,7 +25,7 @@ type topologyCard struct {
 }
 
 // trouble says why a topology is not running in full. A follower sees that workers are lacking, but not why.
-func trouble(t *cluster.Topology) string {
+func trouble(t *topology.Topology) string {
 	switch {
 	case t.Problem != nil:
 		return t.Problem.Error()
@@ -42,8 +41,8 @@ func trouble(t *cluster.Topology) string {
 }
 
 // troubledFirst returns a new slice, and how many of it are in trouble.
-func troubledFirst(topologies []*cluster.Topology) ([]*cluster.Topology, int) {
-	var troubled, well []*cluster.Topology
+func troubledFirst(topologies []*topology.Topology) ([]*topology.Topology, int) {
+	var troubled, well []*topology.Topology
 	for _, t := range topologies {
 		if trouble(t) != "" {
 			troubled = append(troubled, t)
@@ -55,16 +54,16 @@ func troubledFirst(topologies []*cluster.Topology) ([]*cluster.Topology, int) {
 }
 
 // keysOf returns the keys of the blobs that a topology's workers download, sorted.
-func keysOf(t *cluster.Topology) []string {
+func keysOf(t *topology.Topology) []string {
 	keys := []string{topology.JarKey(t.ID), topology.CodeKey(t.ID), topology.ConfKey(t.ID)}
 	if t.Definition != nil {
-		keys = slices.Concat(keys, t.BlobKeys(), t.Code.DependencyJars, t.Code.DependencyArtifacts)
+		keys = slices.Concat(keys, t.Definition.BlobKeys(), t.Definition.Code.DependencyJars, t.Definition.Code.DependencyArtifacts)
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
 
-func cardOf(t *cluster.Topology, draw func(flow) *drawing) topologyCard {
+func cardOf(t *topology.Topology, draw func(flow) *drawing) topologyCard {
 	card := topologyCard{
 		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), Owner: t.Base.GetOwner(), Trouble: trouble(t),
 		Uptime: time.Since(time.Unix(int64(t.Base.GetLaunchTimeSecs()), 0)), Flow: flowOf(t),
@@ -78,7 +77,7 @@ func cardOf(t *cluster.Topology, draw func(flow) *drawing) topologyCard {
 	return card
 }
 
-func cardsOf(topologies []*cluster.Topology) (cards []topologyCard) {
+func cardsOf(topologies []*topology.Topology) (cards []topologyCard) {
 	for _, t := range topologies {
 		cards = append(cards, cardOf(t, sketch))
 	}
@@ -93,7 +92,7 @@ type topologiesData struct {
 func (d *dashboard) topologies(ctx context.Context, r request) (page, error) {
 	all, err := d.source.Topologies().All(ctx)
 	all, _ = troubledFirst(all)
-	matches := search(all, r.param("q"), func(t *cluster.Topology) string { return t.ID + " " + t.Base.GetOwner() })
+	matches := search(all, r.param("q"), func(t *topology.Topology) string { return t.ID + " " + t.Base.GetOwner() })
 	shown, paging := paginate(r, len(all), matches, topologiesPerPage)
 	return page{template: "topologies", Title: "Topologies", Data: topologiesData{paging, cardsOf(shown)}}, err
 }
@@ -109,7 +108,7 @@ type topologyData struct {
 
 func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 	t, err := d.source.Topologies().ByID(ctx, r.param("id"))
-	if cluster.IsNotAlive(err) {
+	if topology.IsNotAlive(err) {
 		return notFound("No such topology", err), nil
 	} else if err != nil {
 		return page{}, err
@@ -120,7 +119,7 @@ func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 	return page{template: "topology", Title: t.Base.Name, Data: data}, nil
 }
 
-func (d *dashboard) blobsOf(ctx context.Context, t *cluster.Topology) (rows []blobRow, absent []string, err error) {
+func (d *dashboard) blobsOf(ctx context.Context, t *topology.Topology) (rows []blobRow, absent []string, err error) {
 	records, err := d.visibleRecords(ctx)
 	if err != nil {
 		return nil, nil, err

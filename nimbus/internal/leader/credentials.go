@@ -12,12 +12,13 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // AddCredentials merges credentials over those that a topology has. Unless owner is empty, it has to be the topology's.
 func (t *Term) AddCredentials(id, owner string, added map[string]string) error {
-	return t.change(id, func(_ *live, next *cluster.Topology) error {
+	return t.change(id, func(_ *live, next *topology.Topology) error {
 		if base := next.Base; owner != "" && owner != base.GetOwner() && owner != base.GetPrincipal() {
 			return fmt.Errorf("%w: topology %s belongs to %s, not %s", auth.ErrDenied, base.Name, base.GetOwner(), owner)
 		}
@@ -38,11 +39,11 @@ func (t *Term) AddCredentials(id, owner string, added map[string]string) error {
 
 // renewTokens gives new worker tokens to the topologies whose tokens are half through their life.
 func (t *Term) renewTokens(context.Context) (failures error) {
-	for _, topology := range t.snapshot() {
-		if topology.Definition == nil {
+	for _, top := range t.snapshot() {
+		if top.Definition == nil {
 			continue
 		}
-		if err := t.AddCredentials(topology.ID, "", nil); !cluster.IsNotAlive(err) {
+		if err := t.AddCredentials(top.ID, "", nil); !topology.IsNotAlive(err) {
 			failures = errors.Join(failures, err)
 		}
 	}
@@ -51,11 +52,11 @@ func (t *Term) renewTokens(context.Context) (failures error) {
 
 // credentialOps returns what stores the merged credentials, with worker tokens that are fresh. It is nil if they are
 // stored already.
-func (t *Term) credentialOps(of *cluster.Topology, stored, added map[string]string) (ops []coord.Op, err error) {
+func (t *Term) credentialOps(of *topology.Topology, stored, added map[string]string) (ops []coord.Op, err error) {
 	merged := map[string]string{}
 	maps.Copy(merged, stored)
 	maps.Copy(merged, added)
-	for _, service := range cluster.TokenServices {
+	for _, service := range state.TokenServices {
 		if name := auth.TokenName(service); t.IssueTokens {
 			var keyOps []coord.Op
 			if merged[name], keyOps, err = t.freshToken(of, service, stored[name]); err != nil {
@@ -67,14 +68,14 @@ func (t *Term) credentialOps(of *cluster.Topology, stored, added map[string]stri
 	if maps.Equal(merged, stored) {
 		return ops, nil
 	}
-	op, err := t.encode(cluster.CredentialsDir+"/"+of.ID, &wire.Credentials{Creds: merged})
-	return append(ops, op.Grant(of.ZooKeeperIdentity(), coord.ReadOnly)), err
+	op, err := t.encode(state.CredentialsDir+"/"+of.ID, &wire.Credentials{Creds: merged})
+	return append(ops, op.Grant(coord.DigestIdentity(of.Definition.ZooKeeperPayload()), coord.ReadOnly)), err
 }
 
 // freshToken returns the token or a successor, and what stores the successor's key and deletes the keys that have
 // expired. An old key stays until then, since workers take a while to pick up a new token.
-func (t *Term) freshToken(of *cluster.Topology, service wire.WorkerTokenServiceType, token string) (_ string, ops []coord.Op, err error) {
-	dir := cluster.KeysDir(service) + "/" + of.ID
+func (t *Term) freshToken(of *topology.Topology, service wire.WorkerTokenServiceType, token string) (_ string, ops []coord.Op, err error) {
+	dir := state.KeysDir(service) + "/" + of.ID
 	keys, err := t.State.WorkerKeys(t.ctx, service, of.ID)
 	if err != nil {
 		return "", nil, err

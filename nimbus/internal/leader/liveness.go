@@ -11,7 +11,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
@@ -47,7 +47,7 @@ func (p *pulse) hear(a *assignment.Assignment, executors []*wire.ExecutorInfo, n
 }
 
 // judge works out which workers are dead, and reports whether any is.
-func (p *pulse) judge(t *cluster.Topology, rules patience) bool {
+func (p *pulse) judge(t *topology.Topology, rules patience) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.judged != t.Assignment {
@@ -82,8 +82,8 @@ func seconds(settings conf.Map, key string) time.Duration {
 	return time.Duration(secs) * time.Second
 }
 
-func (p patience) dead(t *cluster.Topology, heard map[assignment.Executor]time.Time) (dead map[assignment.Slot]bool) {
-	timeout := max(p.timeout, seconds(t.Conf, "topology.worker.timeout.secs"))
+func (p patience) dead(t *topology.Topology, heard map[assignment.Executor]time.Time) (dead map[assignment.Slot]bool) {
+	timeout := max(p.timeout, seconds(t.Conf(), "topology.worker.timeout.secs"))
 	for e, slot := range t.Assignment.Executors {
 		if p.now.Sub(heard[e]) <= timeout {
 			continue
@@ -154,7 +154,7 @@ func (t *Term) watchWorkers(context.Context) error {
 func (t *Term) readBeats(ctx context.Context) (failures error) {
 	for _, l := range t.lives() {
 		now := l.now.Load()
-		if now.Definition == nil || !beatsInZooKeeper(now.Code.GetStormVersion()) {
+		if now.Definition == nil || !beatsInZooKeeper(now.Definition.Code.GetStormVersion()) {
 			continue
 		}
 		beats, err := t.State.Beats(ctx, now)

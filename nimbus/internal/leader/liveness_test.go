@@ -7,7 +7,6 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -28,8 +27,8 @@ func TestWhenAWorkerIsDead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			executor, slot := assignment.Executor{Start: 1, End: 1}, assignment.Slot{Node: "s-numa-0", Port: 6700}
-			subject := &cluster.Topology{
-				Definition: &cluster.Definition{Topology: &topology.Topology{Conf: conf.Map{"topology.worker.timeout.secs": c.timeout}}},
+			subject := &topology.Topology{
+				Definition: &topology.Definition{Conf: conf.Map{"topology.worker.timeout.secs": c.timeout}},
 				Assignment: &assignment.Assignment{
 					Executors: map[assignment.Executor]assignment.Slot{executor: slot},
 					Started:   map[assignment.Executor]int64{executor: at(c.started).Unix()},

@@ -14,15 +14,16 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const parallelWrites = 32
 
 // entrant is a topology as a round saw it.
 type entrant struct {
-	*cluster.Topology
+	*topology.Topology
 	rebalanced *wire.StormBase
 }
 
@@ -56,7 +57,7 @@ func (t *Term) round() error {
 			input.Topology = new(*e.Topology)
 			input.Base = e.rebalanced
 		} else if l.tooLarge.Load() { // its slots stay taken, and nothing else is tried
-			input.Topology = &cluster.Topology{ID: e.ID, Base: e.Base, Assignment: e.Assignment, Problem: errTooLarge}
+			input.Topology = &topology.Topology{ID: e.ID, Base: e.Base, Assignment: e.Assignment, Problem: errTooLarge}
 		}
 		entrants, snapshot.Topologies = append(entrants, e), append(snapshot.Topologies, input)
 	}
@@ -74,7 +75,7 @@ func (t *Term) round() error {
 			continue
 		}
 		group.Go(func() error {
-			if err := t.apply(e, placed, status); err != nil && !cluster.IsNotAlive(err) {
+			if err := t.apply(e, placed, status); err != nil && !topology.IsNotAlive(err) {
 				mu.Lock()
 				defer mu.Unlock()
 				failures = errors.Join(failures, fmt.Errorf("topology %s: %w", e.ID, err))
@@ -99,7 +100,7 @@ func (t *Term) apply(e entrant, placed *assignment.Assignment, status string) er
 		}
 		defer t.reschedule.Raise() // the slots that it frees are for the next round
 	}
-	return t.change(e.ID, func(l *live, next *cluster.Topology) error {
+	return t.change(e.ID, func(l *live, next *topology.Topology) error {
 		if next.Definition != e.Definition || l.rebalanced.Load() != e.rebalanced {
 			return nil // whoever changed it has asked for another round
 		}
@@ -109,11 +110,11 @@ func (t *Term) apply(e entrant, placed *assignment.Assignment, status string) er
 		}
 		var ops []coord.Op
 		if placed != nil && !l.tooLarge.Load() {
-			op, err := t.put(cluster.AssignmentsDir+"/"+e.ID, data)
+			op, err := t.put(state.AssignmentsDir+"/"+e.ID, data)
 			if err != nil {
 				return err
 			}
-			ops, next.Assignment = append(ops, op.Grant(next.ZooKeeperIdentity(), coord.ReadOnly)), placed
+			ops, next.Assignment = append(ops, op.Grant(coord.DigestIdentity(next.Definition.ZooKeeperPayload()), coord.ReadOnly)), placed
 		}
 		if e.rebalanced != nil {
 			err := t.writeBase(next, endRebalance(*next.Base, e.rebalanced), ops...)

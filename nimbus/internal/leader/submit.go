@@ -20,7 +20,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -111,7 +111,7 @@ func (t *Term) release(name, id string) {
 }
 
 // checkMappedBlobs requires the caller to be able to read each blob of topology.blobstore.map, but for those excepted.
-func (t *Term) checkMappedBlobs(ctx context.Context, prepared *topology.Topology, except ...string) error {
+func (t *Term) checkMappedBlobs(ctx context.Context, prepared *topology.Definition, except ...string) error {
 	for _, key := range prepared.BlobKeys() {
 		if slices.Contains(except, key) {
 			continue
@@ -148,7 +148,7 @@ func (t *Term) checkDependencies(ctx context.Context, code *wire.StormTopology) 
 }
 
 // storeBlobs creates the topology's three blobs and waits for the copies that it asks for.
-func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Topology, jar string) (*cluster.Definition, error) {
+func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Definition, jar string) (*topology.Definition, error) {
 	acl, err := blobstore.ACL{}.Normalize(blobstore.CallerOf(ctx).Name, blobstore.All)
 	if err != nil {
 		return nil, err
@@ -164,20 +164,24 @@ func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Topology, jar 
 		jarRecord, err = t.Transfers.LinkJar(ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
 		return err
 	})
-	definition, err := t.storeDefinition(prepared, &meta)
+	blobs, err := t.storeDefinition(prepared, &meta)
 	if err = cmp.Or(link.Wait(), err); err != nil {
 		return nil, err
 	}
-	return definition, t.awaitCopies(prepared, copies, jarRecord.Content, definition.ConfBlob, definition.CodeBlob)
+	definition, err := t.Definitions.Get(ctx, prepared.ID)
+	if err != nil {
+		return nil, err
+	}
+	return definition, t.awaitCopies(prepared, copies, jarRecord.Content, blobs[0], blobs[1])
 }
 
 // storeDefinition creates the conf and code blobs with meta, or updates them if meta is nil.
-func (t *Term) storeDefinition(prepared *topology.Topology, meta *blobstore.Meta) (*cluster.Definition, error) {
+func (t *Term) storeDefinition(prepared *topology.Definition, meta *blobstore.Meta) ([]blobstore.Content, error) {
 	code, err := wire.Marshal(prepared.Code)
 	if err != nil {
 		return nil, err
 	}
-	d := &cluster.Definition{Topology: prepared}
+	d := make([]blobstore.Content, 2)
 	var group errgroup.Group
 	put := func(key string, data []byte, content *blobstore.Content) {
 		group.Go(func() error {
@@ -188,13 +192,13 @@ func (t *Term) storeDefinition(prepared *topology.Topology, meta *blobstore.Meta
 			return err
 		})
 	}
-	put(topology.CodeKey(prepared.ID), code, &d.CodeBlob)
-	put(topology.ConfKey(prepared.ID), wire.Compress(prepared.Conf.JSON()), &d.ConfBlob)
+	put(topology.CodeKey(prepared.ID), code, &d[0])
+	put(topology.ConfKey(prepared.ID), wire.Compress(prepared.Conf.JSON()), &d[1])
 	return d, group.Wait()
 }
 
 // awaitCopies waits until each content is on want Nimbuses, or on all that are live, or the topology's wait is over.
-func (t *Term) awaitCopies(prepared *topology.Topology, want int, contents ...blobstore.Content) error {
+func (t *Term) awaitCopies(prepared *topology.Definition, want int, contents ...blobstore.Content) error {
 	if want <= 1 {
 		return nil
 	}
@@ -221,7 +225,7 @@ func (t *Term) awaitCopies(prepared *topology.Topology, want int, contents ...bl
 }
 
 // activate writes the topology's nodes in one transaction.
-func (t *Term) activate(definition *cluster.Definition, s Submission) error {
+func (t *Term) activate(definition *topology.Definition, s Submission) error {
 	id, status := definition.ID, wire.TopologyStatus_ACTIVE
 	if s.Inactive {
 		status = wire.TopologyStatus_INACTIVE
@@ -231,17 +235,17 @@ func (t *Term) activate(definition *cluster.Definition, s Submission) error {
 	if err != nil {
 		return err
 	}
-	submitted, workers := &cluster.Topology{ID: id, Base: base, Definition: definition}, definition.ZooKeeperIdentity()
+	submitted, workers := &topology.Topology{ID: id, Base: base, Definition: definition}, coord.DigestIdentity(definition.ZooKeeperPayload())
 	ops, err := t.credentialOps(submitted, nil, s.Credentials)
 	if err != nil {
 		return err
 	}
 	ops = append(ops,
-		coord.Create(cluster.WorkerBeatsDir+"/"+id, nil).Grant(workers, coord.Full),
-		coord.Create(cluster.ErrorsDir+"/"+id, nil).Grant(workers, coord.Full),
-		coord.Create(cluster.StormsDir+"/"+id, data).Grant(workers, coord.ReadOnly))
+		coord.Create(state.WorkerBeatsDir+"/"+id, nil).Grant(workers, coord.Full),
+		coord.Create(state.ErrorsDir+"/"+id, nil).Grant(workers, coord.Full),
+		coord.Create(state.StormsDir+"/"+id, data).Grant(workers, coord.ReadOnly))
 	if definition.Conf.Bool("topology.backpressure.enable") {
-		ops = append(ops, coord.Create(cluster.BackpressureDir+"/"+id, nil).Grant(workers, coord.Full))
+		ops = append(ops, coord.Create(state.BackpressureDir+"/"+id, nil).Grant(workers, coord.Full))
 	}
 	if err := t.write(ops...); err != nil {
 		return err

@@ -8,13 +8,13 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 )
 
 // fleet is the live supervisors by node id. It is never modified.
 type fleet = map[string]*wire.SupervisorInfo
 
-// Supervisors implements cluster.Source. What they say of themselves is up to one monitor interval old.
+// Supervisors implements topology.Source. What they say of themselves is up to one monitor interval old.
 func (t *Term) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, error) {
 	return *t.supervisors.Load(), nil
 }
@@ -23,7 +23,7 @@ func (t *Term) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, er
 func (t *Term) watchSupervisors(ctx context.Context) error {
 	var known fleet
 	for refresh := time.After(t.Settings.MonitorInterval); ; {
-		changed, err := t.ZK.WatchChildren(ctx, cluster.SupervisorsDir)
+		changed, err := t.ZK.WatchChildren(ctx, state.SupervisorsDir)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (t *Term) watchSupervisors(ctx context.Context) error {
 }
 
 func (t *Term) readSupervisors(ctx context.Context, known fleet) (fleet, error) {
-	ids, err := coord.List(ctx, t.ZK, cluster.SupervisorsDir)
+	ids, err := coord.List(ctx, t.ZK, state.SupervisorsDir)
 	if err != nil {
 		return nil, err
 	}

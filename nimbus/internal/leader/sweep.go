@@ -12,7 +12,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -84,7 +84,7 @@ func (s *sweeper) findRemains(ctx context.Context) (map[string]*remains, error) 
 		}
 		return found[id]
 	}
-	for _, dir := range cluster.TopologyDirs {
+	for _, dir := range state.TopologyDirs {
 		ids, err := coord.List(ctx, s.ZK, dir)
 		if err != nil {
 			return nil, err
@@ -108,7 +108,7 @@ func (s *sweeper) findRemains(ctx context.Context) (map[string]*remains, error) 
 		delete(found, id)
 	}
 	s.mu.RUnlock()
-	stored, err := s.ZK.Children(ctx, cluster.StormsDir) // has those whose node cannot be read, too
+	stored, err := s.ZK.Children(ctx, state.StormsDir) // has those whose node cannot be read, too
 	for _, id := range stored {
 		delete(found, id)
 	}
@@ -136,16 +136,16 @@ func (s *sweeper) clear(ctx context.Context, id string, dirs []string, blobs boo
 func (s *sweeper) dependenciesOf(ctx context.Context, id string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	code, err := s.State.Code(ctx, id)
+	definition, err := s.Definitions.Get(ctx, id)
 	if errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrCorrupt) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	running := s.snapshot()
-	return slices.DeleteFunc(code.DependencyJars, func(key string) bool {
+	return slices.DeleteFunc(slices.Clone(definition.Code.DependencyJars), func(key string) bool {
 		return !strings.HasPrefix(key, "dep-") || blobstore.CheckKey(key) != nil ||
-			slices.ContainsFunc(running, func(t *cluster.Topology) bool { return t.Needs(key) })
+			slices.ContainsFunc(running, func(t *topology.Topology) bool { return t.Needs(key) })
 	}), nil
 }
 
@@ -180,7 +180,7 @@ func (t *Term) expireHistory(ctx context.Context) error {
 	var ops []coord.Op
 	for id, past := range history {
 		if time.Since(past.Time) > time.Duration(minutes)*time.Minute && t.find(id) == nil {
-			ops = append(ops, coord.Delete(cluster.HistoryDir+"/"+id, coord.AnyVersion))
+			ops = append(ops, coord.Delete(state.HistoryDir+"/"+id, coord.AnyVersion))
 		}
 	}
 	return t.checked(coord.Batches(ctx, t.ZK, ops, t.fence))

@@ -22,8 +22,9 @@ import (
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 	"github.com/nimbo-project/nimbo/upload"
 )
@@ -39,14 +40,15 @@ var ErrNotLeader = errors.New("this Nimbus is not the leader")
 
 // Parts is what a leader works with.
 type Parts struct {
-	Settings  *conf.Settings
-	ZK        coord.Client
-	State     *cluster.State
-	Store     *blobstore.Store
-	Mirror    *blobsync.Mirror
-	Transfers *upload.Transfers
-	Log       *slog.Logger
-	Metrics   *metrics.Nimbus
+	Settings    *conf.Settings
+	ZK          coord.Client
+	State       *state.State
+	Definitions *stored.Definitions
+	Store       *blobstore.Store
+	Mirror      *blobsync.Mirror
+	Transfers   *upload.Transfers
+	Log         *slog.Logger
+	Metrics     *metrics.Nimbus
 	// ToSupervisor is how assignments are pushed.
 	ToSupervisor rpc.Options
 	IssueTokens  bool
@@ -92,10 +94,10 @@ func Begin(ctx context.Context, parts Parts, latch string) (*Term, error) {
 	if err := parts.ZK.Multi(ctx, coord.Set(latch, node.Data, node.Version)); err != nil {
 		return nil, err
 	}
-	if err := coord.MakeDirs(ctx, parts.ZK, cluster.Dirs...); err != nil {
+	if err := coord.MakeDirs(ctx, parts.ZK, state.Dirs...); err != nil {
 		return nil, err
 	}
-	topologies, err := parts.State.All(ctx)
+	topologies, err := stored.Source{State: parts.State, Definitions: parts.Definitions}.All(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -114,8 +116,8 @@ func Begin(ctx context.Context, parts Parts, latch string) (*Term, error) {
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	t.supervisors.Store(&supervisors)
 	t.blacklist.Store(&schedule.Blacklist{})
-	for _, topology := range topologies {
-		t.admit(topology)
+	for _, top := range topologies {
+		t.admit(top)
 	}
 	return t, nil
 }

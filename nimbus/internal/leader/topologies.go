@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // live is a topology in the leader's hands.
 type live struct {
-	now   atomic.Pointer[cluster.Topology]
+	now   atomic.Pointer[topology.Topology]
 	pulse pulse
 	// rebalanced has the parallelism of a rebalance whose wait is over, until a round has placed it.
 	rebalanced atomic.Pointer[wire.StormBase]
@@ -28,23 +28,23 @@ type live struct {
 	disarm  func()
 }
 
-// All implements cluster.Source.
-func (t *Term) All(context.Context) ([]*cluster.Topology, error) { return t.snapshot(), nil }
+// All implements topology.Source.
+func (t *Term) All(context.Context) ([]*topology.Topology, error) { return t.snapshot(), nil }
 
-// ByID implements cluster.Source.
-func (t *Term) ByID(_ context.Context, id string) (*cluster.Topology, error) {
+// ByID implements topology.Source.
+func (t *Term) ByID(_ context.Context, id string) (*topology.Topology, error) {
 	if l := t.find(id); l != nil {
 		return l.now.Load(), nil
 	}
-	return nil, &cluster.NotAliveError{Name: id}
+	return nil, &topology.NotAliveError{Name: id}
 }
 
-// ByName implements cluster.Source.
-func (t *Term) ByName(_ context.Context, name string) (*cluster.Topology, error) {
+// ByName implements topology.Source.
+func (t *Term) ByName(_ context.Context, name string) (*topology.Topology, error) {
 	if l := t.find(t.idOf(name)); l != nil {
 		return l.now.Load(), nil
 	}
-	return nil, &cluster.NotAliveError{Name: name}
+	return nil, &topology.NotAliveError{Name: name}
 }
 
 // Census counts what a leader is in charge of.
@@ -71,12 +71,12 @@ func (t *Term) lives() []*live {
 	return slices.AppendSeq(make([]*live, 0, len(t.topologies)), maps.Values(t.topologies))
 }
 
-func (t *Term) snapshot() []*cluster.Topology {
-	var all []*cluster.Topology
+func (t *Term) snapshot() []*topology.Topology {
+	var all []*topology.Topology
 	for _, l := range t.lives() {
 		all = append(all, l.now.Load())
 	}
-	cluster.SortByID(all)
+	topology.SortByID(all)
 	return all
 }
 
@@ -93,43 +93,43 @@ func (t *Term) idOf(name string) string {
 }
 
 // admit takes charge of a topology that is in ZooKeeper.
-func (t *Term) admit(topology *cluster.Topology) {
-	if topology.Assignment != nil {
-		topology.Assignment.Seal()
+func (t *Term) admit(top *topology.Topology) {
+	if top.Assignment != nil {
+		top.Assignment.Seal()
 	}
 	l := &live{}
-	l.now.Store(topology)
+	l.now.Store(top)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	t.mu.Lock()
-	t.topologies[topology.ID], t.names[topology.Base.Name] = l, topology.ID
-	t.host(topology.ID, nil, topology.Assignment)
+	t.topologies[top.ID], t.names[top.Base.Name] = l, top.ID
+	t.host(top.ID, nil, top.Assignment)
 	t.mu.Unlock()
-	t.armPending(l, topology)
+	t.armPending(l, top)
 }
 
 // dismiss lets go of a topology that is no longer in ZooKeeper.
-func (t *Term) dismiss(topology *cluster.Topology) {
+func (t *Term) dismiss(top *topology.Topology) {
 	t.mu.Lock()
-	delete(t.topologies, topology.ID)
-	delete(t.names, topology.Base.Name)
-	concerned := t.host(topology.ID, topology.Assignment, nil)
+	delete(t.topologies, top.ID)
+	delete(t.names, top.Base.Name)
+	concerned := t.host(top.ID, top.Assignment, nil)
 	t.mu.Unlock()
 	t.push(concerned)
-	t.State.Forget(topology.ID)
-	t.abandon(topology.ID)
+	t.Definitions.Retain(func(id string) bool { return id != top.ID })
+	t.abandon(top.ID)
 	t.reschedule.Raise()
 }
 
 // change calls edit with a copy of the topology, one call at a time. If edit succeeds, the copy replaces the original.
-func (t *Term) change(id string, edit func(l *live, next *cluster.Topology) error) error {
+func (t *Term) change(id string, edit func(l *live, next *topology.Topology) error) error {
 	l := t.find(id)
 	if l != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 	}
 	if l == nil || l.removed {
-		return &cluster.NotAliveError{Name: id}
+		return &topology.NotAliveError{Name: id}
 	}
 	before := l.now.Load()
 	next := *before
@@ -154,15 +154,15 @@ func (t *Term) change(id string, edit func(l *live, next *cluster.Topology) erro
 func (t *Term) redefine(ctx context.Context) error {
 	var group errgroup.Group
 	group.SetLimit(16)
-	for _, topology := range t.snapshot() {
-		if topology.Definition != nil {
+	for _, top := range t.snapshot() {
+		if top.Definition != nil {
 			continue
 		}
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 			defer cancel()
-			definition, problem := t.State.Define(ctx, topology.ID)
-			return t.change(topology.ID, func(_ *live, next *cluster.Topology) error {
+			definition, problem := t.Definitions.Get(ctx, top.ID)
+			return t.change(top.ID, func(_ *live, next *topology.Topology) error {
 				next.Definition, next.Problem = definition, problem
 				return nil
 			})

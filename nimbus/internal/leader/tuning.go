@@ -7,14 +7,15 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // These calls change what a topology's running workers read from ZooKeeper.
 
 // Debug turns event logging on or off for a component, or for the whole topology if that is empty.
 func (t *Term) Debug(id, component string, enable bool, percent float64) error {
-	return t.change(id, func(_ *live, next *cluster.Topology) error {
+	return t.change(id, func(_ *live, next *topology.Topology) error {
 		if _, known := next.Base.ComponentExecutors[component]; component == "" {
 			component = next.ID
 		} else if !known {
@@ -26,7 +27,7 @@ func (t *Term) Debug(id, component string, enable bool, percent float64) error {
 
 // SetLogLevels applies the updates and removals to the stored log levels.
 func (t *Term) SetLogLevels(id string, changes map[string]*wire.LogLevel) error {
-	return t.change(id, func(_ *live, next *cluster.Topology) error {
+	return t.change(id, func(_ *live, next *topology.Topology) error {
 		if err := next.Defined(); err != nil {
 			return err
 		}
@@ -38,11 +39,11 @@ func (t *Term) SetLogLevels(id string, changes map[string]*wire.LogLevel) error 
 		if err != nil {
 			return err
 		}
-		op, err := t.encode(cluster.LogConfigsDir+"/"+id, &wire.LogConfig{NamedLoggerLevel: levels})
+		op, err := t.encode(state.LogConfigsDir+"/"+id, &wire.LogConfig{NamedLoggerLevel: levels})
 		if err != nil {
 			return err
 		}
-		return t.write(op.Grant(next.ZooKeeperIdentity(), coord.ReadOnly))
+		return t.write(op.Grant(coord.DigestIdentity(next.Definition.ZooKeeperPayload()), coord.ReadOnly))
 	})
 }
 
@@ -75,12 +76,12 @@ func (t *Term) Profile(id string, request *wire.ProfileRequest) error {
 	if request == nil || len(request.NodeInfo.Port) != 1 {
 		return errors.New("a profiler request needs a host and exactly one port")
 	}
-	name := cluster.ProfileName(request.NodeInfo.Node, request.NodeInfo.Port[0], request.Action)
+	name := state.ProfileName(request.NodeInfo.Node, request.NodeInfo.Port[0], request.Action)
 	if _, err := wire.ProfileActionFromString(request.Action.String()); err != nil || !coord.ValidName(name) {
 		return fmt.Errorf("invalid profiler request: action %d on host %q", request.Action, request.NodeInfo.Node)
 	}
-	return t.change(id, func(*live, *cluster.Topology) error {
-		dir := cluster.ProfilerDir + "/" + id
+	return t.change(id, func(*live, *topology.Topology) error {
+		dir := state.ProfilerDir + "/" + id
 		makeDir, err := t.put(dir, nil)
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 )
 
 // zooKeeperPatience is how long the check waits for a connection.
@@ -51,7 +51,7 @@ func (c *check) zooKeeper(ctx context.Context) {
 // a root it returns the nearest parent.
 func existingDirs(ctx context.Context, tree coord.Client, root string) ([]string, error) {
 	var dirs []string
-	for _, dir := range slices.Concat([]string{"/", path.Dir(cluster.HistoryDir)}, cluster.Dirs) {
+	for _, dir := range slices.Concat([]string{"/", path.Dir(state.HistoryDir)}, state.Dirs) {
 		dir = path.Join(root, dir)
 		if _, err := tree.Get(ctx, dir); err == nil {
 			dirs = append(dirs, dir)

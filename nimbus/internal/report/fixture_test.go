@@ -9,7 +9,6 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -59,9 +58,9 @@ func fixture(t testing.TB) Observed {
 		a.Resources[slot] = defined.WorkerResources(executors)
 	}
 	return Observed{
-		Topology: &cluster.Topology{
+		Topology: &topology.Topology{
 			ID: defined.ID, Base: defined.Base(launched, wire.TopologyStatus_ACTIVE), Assignment: a,
-			Definition: &cluster.Definition{Topology: defined},
+			Definition: defined,
 		},
 		Replicas: 2,
 		Errors:   map[string][]*wire.ErrorInfo{"sink": {{Error: "newer"}, {Error: "older"}}},

@@ -7,13 +7,12 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // Observed is a topology, and what its workers and the blob store say about it.
 type Observed struct {
-	*cluster.Topology
+	*topology.Topology
 	Replicas int                                              // how many Nimbuses have its code
 	Beats    map[assignment.Slot]*wire.ClusterWorkerHeartbeat // of the assigned slots that have written one
 	Errors   map[string][]*wire.ErrorInfo                     // by component, newest first
@@ -102,7 +101,7 @@ func (o Observed) executors(node string) []executor {
 		for _, id := range assigned {
 			c, known := topology.Component{}, false
 			if o.Definition != nil {
-				c, known = o.ComponentOf(id.Start)
+				c, known = o.Definition.ComponentOf(id.Start)
 			}
 			e := executor{Executor: id, slot: slot, component: c.ID}
 			if stats := reported[id]; stats != nil {
@@ -157,14 +156,14 @@ func (o Observed) components() []topology.Component {
 	if o.Definition == nil {
 		return nil
 	}
-	return o.Components()
+	return o.Definition.Components()
 }
 
 func (o Observed) component(id string) (topology.Component, bool) {
 	if o.Definition == nil {
 		return topology.Component{}, false
 	}
-	return o.Component(id)
+	return o.Definition.Component(id)
 }
 
 // debugOptions returns those of a component, or under the topology's id those of the whole topology.

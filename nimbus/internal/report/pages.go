@@ -48,7 +48,7 @@ func TopologyPage(o Observed, clusterConf conf.Map, window string, system bool, 
 		TopologyStats: topologyStats(byWindow), Workers: o.workers(executors, system),
 	}
 	if o.Definition != nil {
-		page.NumTasks = new(int32(o.Tasks()))
+		page.NumTasks = new(int32(o.Definition.Tasks()))
 	}
 	page.IDToSpoutAggStats, page.IDToBoltAggStats = o.componentRows(byComponent, system)
 	return page
@@ -56,11 +56,7 @@ func TopologyPage(o Observed, clusterConf conf.Map, window string, system bool, 
 
 // pageConf always holds the message timeout as an integer, which the UI insists on.
 func (o Observed) pageConf(clusterConf conf.Map) string {
-	var stored conf.Map
-	if o.Definition != nil {
-		stored = o.Conf
-	}
-	merged := clusterConf.With(stored).WithoutSecrets()
+	merged := clusterConf.With(o.Conf()).WithoutSecrets()
 	timeout, ok := merged.Int(keyMessageTimeout)
 	if !ok {
 		timeout = defaultMessageTimeoutSecs

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // The names of resources. Any other is generic.
@@ -26,7 +26,7 @@ const (
 var oldCapacities = map[string]string{memory: "supervisor.memory.capacity.mb", cpu: "supervisor.cpu.capacity"}
 
 // Summary describes a topology whose code is on the given number of Nimbuses.
-func Summary(t *cluster.Topology, replicas int, now time.Time) *wire.TopologySummary {
+func Summary(t *topology.Topology, replicas int, now time.Time) *wire.TopologySummary {
 	var u usage
 	u.add(t)
 	return &wire.TopologySummary{
@@ -43,7 +43,7 @@ func Summary(t *cluster.Topology, replicas int, now time.Time) *wire.TopologySum
 }
 
 // Owners sums the topologies of one owner, who gets a row even with none, or those of each owner if that is "".
-func Owners(all []*cluster.Topology, owner string) []*wire.OwnerResourceSummary {
+func Owners(all []*topology.Topology, owner string) []*wire.OwnerResourceSummary {
 	usages := map[string]*usage{}
 	if owner != "" {
 		usages[owner] = new(usage)
@@ -92,10 +92,10 @@ type usage struct {
 	requested, assigned                   amounts
 }
 
-func (u *usage) add(t *cluster.Topology) {
+func (u *usage) add(t *topology.Topology) {
 	u.topologies++
 	if t.Definition != nil {
-		u.requested.add(t.Requested(t.Base.ComponentExecutors))
+		u.requested.add(t.Definition.Requested(t.Base.ComponentExecutors))
 	}
 	a := t.Assignment
 	if a == nil {
@@ -137,11 +137,11 @@ func (a *amounts) add(r assignment.Resources) {
 	}
 }
 
-func uptime(t *cluster.Topology, now time.Time) int32 {
+func uptime(t *topology.Topology, now time.Time) int32 {
 	return max(int32(now.Unix())-t.Base.GetLaunchTimeSecs(), 0)
 }
 
-func schedStatus(t *cluster.Topology) *string {
+func schedStatus(t *topology.Topology) *string {
 	switch {
 	case t.Problem != nil:
 		return new(t.Problem.Error())
@@ -151,9 +151,9 @@ func schedStatus(t *cluster.Topology) *string {
 	return nil
 }
 
-func stormVersion(t *cluster.Topology) *string {
+func stormVersion(t *topology.Topology) *string {
 	if t.Definition == nil {
 		return nil
 	}
-	return t.Code.StormVersion
+	return t.Definition.Code.StormVersion
 }

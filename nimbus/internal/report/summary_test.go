@@ -7,7 +7,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 func TestSummary(t *testing.T) {
@@ -47,7 +47,7 @@ func TestOwners(t *testing.T) {
 	damaged, other := fixture(t), fixture(t)
 	damage(damaged)
 	other.Base.Owner, other.Assignment = new("al"), nil
-	all := []*cluster.Topology{fixture(t).Topology, damaged.Topology, other.Topology}
+	all := []*topology.Topology{fixture(t).Topology, damaged.Topology, other.Topology}
 	rows := func(owner string) (lines []string) {
 		for _, r := range Owners(all, owner) {
 			lines = append(lines, fmt.Sprintf("%s: %d topologies, %d/%d/%d, asks %v MB %v%%, has %v MB %v%%", r.Owner,
@@ -64,7 +64,7 @@ func TestOwners(t *testing.T) {
 
 // BenchmarkClusterInfo summarises 1,500 topologies, each with 32 executors in 4 workers, and 2,000 supervisors.
 func BenchmarkClusterInfo(b *testing.B) {
-	topologies := make([]*cluster.Topology, 1500)
+	topologies := make([]*topology.Topology, 1500)
 	for i := range topologies {
 		t := fixture(b).Topology
 		a := t.Assignment

@@ -34,7 +34,7 @@ func (t Topology) settled(slots []assignment.Slot, supervisors map[string]*wire.
 			return false
 		}
 	}
-	executors := t.Executors(t.Base.ComponentExecutors)
+	executors := t.Definition.Executors(t.Base.ComponentExecutors)
 	return len(executors) == len(t.Assignment.Executors) && !slices.ContainsFunc(executors, t.unassigned)
 }
 
@@ -45,9 +45,9 @@ func (t Topology) unassigned(e assignment.Executor) bool {
 
 // survey sorts a topology's workers into those that survive and those that do not.
 func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
-	executors := t.Executors(t.Base.ComponentExecutors)
+	executors := t.Definition.Executors(t.Base.ComponentExecutors)
 	pl := &plan{Topology: t, executors: len(executors)}
-	pl.job = Job{Topology: t.Definition.Topology, Workers: max(int(t.Base.NumWorkers), 0)}
+	pl.job = Job{Topology: t.Definition, Workers: max(int(t.Base.NumWorkers), 0)}
 	if t.Assignment == nil {
 		pl.job.Unassigned = executors
 		return pl
@@ -137,7 +137,7 @@ func (pl *plan) assign(workers []Worker, s Snapshot, codeDir string) *assignment
 		same := slices.Equal(w.Executors, before[w.Slot])
 		carry(a.Resources, old.Resources, w.Slot)
 		if !same || pl.Afresh {
-			a.Resources[w.Slot] = pl.WorkerResources(w.Executors)
+			a.Resources[w.Slot] = pl.Definition.WorkerResources(w.Executors)
 		}
 		starts := !same || pl.Dead[w.Slot] || !a.Resources[w.Slot].Equal(old.Resources[w.Slot])
 		for _, e := range w.Executors {

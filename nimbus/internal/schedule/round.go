@@ -12,12 +12,12 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // Topology is a topology and what the leader knows of it besides.
 type Topology struct {
-	*cluster.Topology
+	*topology.Topology
 	Dead   map[assignment.Slot]bool // workers that have timed out
 	Afresh bool                     // a rebalance: its own slots count as free
 }

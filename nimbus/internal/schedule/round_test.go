@@ -46,7 +46,7 @@ func TestTakeoverKeepsWhatAnotherNimbusStored(t *testing.T) {
 		Executors: map[assignment.Executor]assignment.Slot{task(1): slot(1), task(2): slot(2), task(3): slot(4)},
 		Started:   map[assignment.Executor]int64{task(1): 7, task(2): 8, task(3): epoch.Unix()},
 		Resources: map[assignment.Slot]assignment.Resources{
-			slot(1): {OnHeap: 999}, slot(4): w.find("t").WorkerResources([]assignment.Executor{task(3)}),
+			slot(1): {OnHeap: 999}, slot(4): w.find("t").Definition.WorkerResources([]assignment.Executor{task(3)}),
 		},
 	}
 	if !a.Equals(want) {
@@ -196,7 +196,7 @@ func (w *world) checkPlacement(t *rapid.T, old Topology, a *assignment.Assignmen
 		return s != nil && slices.Contains(s.Meta, int64(slot.Port))
 	}
 	was, is := old.Assignment.Workers(), a.Workers()
-	wanted, placed := old.Executors(old.Base.ComponentExecutors), slices.Concat(slices.Collect(maps.Values(is))...)
+	wanted, placed := old.Definition.Executors(old.Base.ComponentExecutors), slices.Concat(slices.Collect(maps.Values(is))...)
 	whole := len(was) == int(old.Base.NumWorkers) && len(old.Assignment.Executors) == len(wanted)
 	var healthy, pinned []assignment.Slot
 	for slot := range was {

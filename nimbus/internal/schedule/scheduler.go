@@ -19,7 +19,7 @@ type Scheduler interface {
 
 // A Job is one topology to be placed.
 type Job struct {
-	Topology   *topology.Topology
+	Topology   *topology.Definition
 	Workers    int      // as requested
 	Survivors  []Worker // in slot order
 	Unassigned []assignment.Executor

@@ -8,7 +8,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/cluster"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -55,8 +54,8 @@ func (w *world) submit(id string, workers, executors int) {
 		ID: id, Name: id, User: "ann", Code: &wire.StormTopology{Spouts: map[string]*wire.SpoutSpec{"s": spout}},
 		ConfJSON: fmt.Sprintf(`{"topology.workers": %d, "topology.acker.executors": 0}`, workers),
 	}))
-	w.Topologies = append(w.Topologies, Topology{Topology: &cluster.Topology{
-		ID: id, Base: t.Base(w.Now, wire.TopologyStatus_ACTIVE), Definition: &cluster.Definition{Topology: t},
+	w.Topologies = append(w.Topologies, Topology{Topology: &topology.Topology{
+		ID: id, Base: t.Base(w.Now, wire.TopologyStatus_ACTIVE), Definition: t,
 	}})
 }
 
@@ -69,8 +68,8 @@ func (w *world) kill(id string) {
 }
 
 func (w *world) rebalance(t *Topology, o *wire.RebalanceOptions) {
-	next, base, err := t.Rebalance(w.settings.Storm, t.Base, o)
-	t.Base, t.Definition, t.Afresh = base, &cluster.Definition{Topology: must(next, err)}, true
+	next, base, err := t.Definition.Rebalance(w.settings.Storm, t.Base, o)
+	t.Base, t.Definition, t.Afresh = base, must(next, err), true
 }
 
 func (w *world) round() Result {

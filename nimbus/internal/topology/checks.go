@@ -95,9 +95,9 @@ func checkQuota(cluster conf.Map, key string, requested int, what string) error 
 }
 
 // check applies the rules that need the system components.
-func (t *Topology) check(parts []part) error {
+func (d *Definition) check(parts []part) error {
 	executors := 0
-	for _, c := range t.components {
+	for _, c := range d.components {
 		if executors += max(c.Hint, 0); executors > maxExecutors {
 			return fmt.Errorf("component %q: its parallelism hint of %d takes the topology over the limit of %d executors", c.ID, c.Hint, maxExecutors)
 		}
@@ -107,10 +107,10 @@ func (t *Topology) check(parts []part) error {
 			}
 		}
 	}
-	if err := checkSharedMemory(t.Code); err != nil {
+	if err := checkSharedMemory(d.Code); err != nil {
 		return err
 	}
-	sources := t.sources()
+	sources := d.sources()
 	for _, p := range parts {
 		if err := checkInputs(p, sources); err != nil {
 			return p.blame(err)
@@ -157,9 +157,9 @@ type source struct {
 }
 
 // sources describes every component, system ones and system streams included.
-func (t *Topology) sources() map[string]source {
-	sources := make(map[string]source, len(t.components))
-	system := t.System()
+func (d *Definition) sources() map[string]source {
+	sources := make(map[string]source, len(d.components))
+	system := d.System()
 	add := func(id string, common *wire.ComponentCommon) {
 		s := source{streams: common.Streams, fields: map[string]bool{}}
 		for _, stream := range common.Streams {

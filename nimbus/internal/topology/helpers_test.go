@@ -80,7 +80,7 @@ func sinkHint(n int32) edit { return func(s *Submission) { sink(s).ParallelismHi
 
 func version(v string) edit { return func(s *Submission) { s.Code.StormVersion = &v } }
 
-func try(t fataler, cluster, confJSON string, edits ...edit) (*Topology, error) {
+func try(t fataler, cluster, confJSON string, edits ...edit) (*Definition, error) {
 	t.Helper()
 	s := submission(confJSON)
 	for _, e := range edits {
@@ -91,7 +91,7 @@ func try(t fataler, cluster, confJSON string, edits ...edit) (*Topology, error) 
 	return Prepare(clusterWith(t, cluster), s)
 }
 
-func prepared(t fataler, cluster, confJSON string, edits ...edit) *Topology {
+func prepared(t fataler, cluster, confJSON string, edits ...edit) *Definition {
 	t.Helper()
 	topology, err := try(t, cluster, confJSON, edits...)
 	if err != nil {
@@ -101,7 +101,7 @@ func prepared(t fataler, cluster, confJSON string, edits ...edit) *Topology {
 }
 
 // reloaded returns the topology as another Nimbus would read it from its blobs.
-func reloaded(t testing.TB, topology *Topology) *Topology {
+func reloaded(t testing.TB, topology *Definition) *Definition {
 	t.Helper()
 	data, err := wire.Marshal(topology.Code)
 	if err != nil {

@@ -45,9 +45,9 @@ type Submission struct {
 // daemon's secrets.
 //
 // Left to the caller: authorization, whether the name is free, whether the
-// [Topology.BlobKeys] are readable, and the user that
+// [Definition.BlobKeys] are readable, and the user that
 // supervisor.run.worker.as.user requires.
-func Prepare(cluster conf.Map, s Submission) (*Topology, error) {
+func Prepare(cluster conf.Map, s Submission) (*Definition, error) {
 	if err := CheckName(s.Name); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func Prepare(cluster conf.Map, s Submission) (*Topology, error) {
 	return t, nil
 }
 
-func prepare(cluster conf.Map, s Submission) (*Topology, error) {
+func prepare(cluster conf.Map, s Submission) (*Definition, error) {
 	submitted, err := readSubmitted(s.ConfJSON)
 	if err != nil {
 		return nil, fmt.Errorf("topology conf: %w", err)

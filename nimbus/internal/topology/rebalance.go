@@ -15,34 +15,34 @@ import (
 )
 
 // Rebalance returns what the topology and its base become when a rebalance
-// expires. next is t itself if neither conf nor code changes, and has t's Code
+// expires. next is d itself if neither conf nor code changes, and has d's Code
 // if that does not. nextBase is a shallow copy with its own executor counts.
 // Every error is an [InvalidError].
 //
 // Applying the same options to either result, or to both, changes nothing
 // further, so a rebalance that was stored in part can be repeated.
 //
-// Left to the caller: whether next's [Topology.BlobKeys] are readable.
-func (t *Topology) Rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (next *Topology, nextBase *wire.StormBase, err error) {
-	if next, nextBase, err = t.rebalance(cluster, base, orZero(o)); err != nil {
+// Left to the caller: whether next's [Definition.BlobKeys] are readable.
+func (d *Definition) Rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (next *Definition, nextBase *wire.StormBase, err error) {
+	if next, nextBase, err = d.rebalance(cluster, base, orZero(o)); err != nil {
 		return nil, nil, &InvalidError{Msg: err.Error()}
 	}
 	return next, nextBase, nil
 }
 
-func (t *Topology) rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (*Topology, *wire.StormBase, error) {
+func (d *Definition) rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (*Definition, *wire.StormBase, error) {
 	if o.GetWaitSecs() < 0 {
 		return nil, nil, fmt.Errorf("wait_secs must not be negative, but is %d", o.GetWaitSecs())
 	}
-	parts, err := readParts(t.Code)
+	parts, err := readParts(d.Code)
 	if err != nil {
 		return nil, nil, err
 	}
-	overrides, err := t.readOverrides(cluster, o.GetTopologyConfOverrides(), parts)
+	overrides, err := d.readOverrides(cluster, o.GetTopologyConfOverrides(), parts)
 	if err != nil {
 		return nil, nil, fmt.Errorf("conf overrides: %w", err)
 	}
-	next, err := t.overridden(cluster, overrides, o.TopologyResourcesOverrides, parts)
+	next, err := d.overridden(cluster, overrides, o.TopologyResourcesOverrides, parts)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -70,7 +70,7 @@ var protectedKeys = []string{
 }
 
 // readOverrides returns the overrides that may apply, treated as they would be in a submission.
-func (t *Topology) readOverrides(cluster conf.Map, text string, parts []part) (conf.Map, error) {
+func (d *Definition) readOverrides(cluster conf.Map, text string, parts []part) (conf.Map, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}
@@ -87,7 +87,7 @@ func (t *Topology) readOverrides(cluster conf.Map, text string, parts []part) (c
 		setReporters(own, cluster, own)
 	}
 	if has(own, keyKryoRegister) || has(own, keyKryoDecorators) {
-		err = setKryo(own, t.Conf.With(own), parts)
+		err = setKryo(own, d.Conf.With(own), parts)
 	}
 	err = cmp.Or(err, capWorkerTimeout(own, cluster, own), checkPolicy(cluster, own, nil))
 	restoreIntegers(own)
@@ -95,27 +95,27 @@ func (t *Topology) readOverrides(cluster conf.Map, text string, parts []part) (c
 }
 
 // overridden returns the topology with the overrides applied, to parts as well.
-func (t *Topology) overridden(cluster, overrides conf.Map, resources map[string]map[string]float64, parts []part) (*Topology, error) {
-	code, err := overrideResources(t.Code, parts, resources)
+func (d *Definition) overridden(cluster, overrides conf.Map, resources map[string]map[string]float64, parts []part) (*Definition, error) {
+	code, err := overrideResources(d.Code, parts, resources)
 	if err != nil {
 		return nil, err
 	}
-	stored := t.Conf.With(overrides)
-	before, after := t.Conf.JSON(), stored.JSON()
-	if code == t.Code && bytes.Equal(before, after) {
-		return t, nil
+	stored := d.Conf.With(overrides)
+	before, after := d.Conf.JSON(), stored.JSON()
+	if code == d.Code && bytes.Equal(before, after) {
+		return d, nil
 	}
 	if len(after) > max(len(before), maxConfBytes) {
 		return nil, fmt.Errorf("conf overrides: the stored conf would exceed the limit of %d bytes", maxConfBytes)
 	}
 	// The stored conf has the cluster's default requests, which submission did not hold against the limit.
 	requests := append(sortedKeys(componentKeys), keyResources, keyMaxHeap)
-	if code != t.Code || slices.ContainsFunc(requests, func(key string) bool { return has(overrides, key) }) {
+	if code != d.Code || slices.ContainsFunc(requests, func(key string) bool { return has(overrides, key) }) {
 		if err := checkHeap(cluster, stored, parts); err != nil {
 			return nil, err
 		}
 	}
-	next, err := assemble(t.ID, stored, code, parts)
+	next, err := assemble(d.ID, stored, code, parts)
 	if err != nil {
 		return nil, err
 	}
@@ -191,9 +191,9 @@ func decimal(f float64) json.Number {
 
 // recount returns a copy of counts in which the system components that the
 // overrides size have an executor for each task. It does not ask what changed,
-// because t may have had the overrides before the counts did.
-func (t *Topology) recount(counts map[string]int32, overrides conf.Map) map[string]int32 {
-	sized := func(key string) bool { return has(overrides, key) || t.Conf[key] == nil && has(overrides, keyWorkers) }
+// because d may have had the overrides before the counts did.
+func (d *Definition) recount(counts map[string]int32, overrides conf.Map) map[string]int32 {
+	sized := func(key string) bool { return has(overrides, key) || d.Conf[key] == nil && has(overrides, keyWorkers) }
 	resized := func(id string) bool {
 		return id == ackerID && sized(keyAckers) || id == eventLoggerID && sized(keyEventLoggers) ||
 			strings.HasPrefix(id, "__metrics") && has(overrides, keyConsumers) // 1.x has no underscore after it
@@ -204,7 +204,7 @@ func (t *Topology) recount(counts map[string]int32, overrides conf.Map) map[stri
 			next[id] = n
 		}
 	}
-	for _, c := range t.components {
+	for _, c := range d.components {
 		if resized(c.ID) {
 			next[c.ID] = toInt32(c.Hint)
 		}
@@ -213,12 +213,12 @@ func (t *Topology) recount(counts map[string]int32, overrides conf.Map) map[stri
 }
 
 // mergeCounts writes the requested executor counts into counts.
-func (t *Topology) mergeCounts(cluster conf.Map, counts, requested map[string]int32) error {
+func (d *Definition) mergeCounts(cluster conf.Map, counts, requested map[string]int32) error {
 	if len(requested) == 0 {
 		return nil
 	}
 	for _, id := range sortedKeys(requested) {
-		switch _, known := t.Component(id); {
+		switch _, known := d.Component(id); {
 		case !known && !isSystem(id): // Storm lets a script name system components that this topology lacks
 			return fmt.Errorf("the topology has no component %q", id)
 		case requested[id] < 1:

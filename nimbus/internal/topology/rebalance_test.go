@@ -24,7 +24,7 @@ func requesting(id, name string, amount float64) *options {
 }
 
 // rebalanced also checks that nothing given is modified, and that the rebalance can be repeated.
-func rebalanced(t *testing.T, cluster string, old *Topology, o *options) (*Topology, *wire.StormBase) {
+func rebalanced(t *testing.T, cluster string, old *Definition, o *options) (*Definition, *wire.StormBase) {
 	t.Helper()
 	c, base := clusterWith(t, cluster), old.Base(time.Unix(1, 0), wire.TopologyStatus_REBALANCING)
 	state := func() string { return string(old.Conf.JSON()) + old.Code.Bolts["sink"].Common.GetJSONConf() }

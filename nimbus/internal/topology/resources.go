@@ -121,30 +121,30 @@ func addRequest(total, request map[string]float64, n int) {
 // in whatever order. They include the memory that is shared within the worker,
 // each region once, and at least the cluster's minimum CPU as it was at
 // submission. The caller owns the result.
-func (t *Topology) WorkerResources(executors []assignment.Executor) assignment.Resources {
+func (d *Definition) WorkerResources(executors []assignment.Executor) assignment.Resources {
 	counts := map[int]int{} // by index of component
 	for _, e := range executors {
-		if i, ok := t.indexOf(e.Start); ok {
+		if i, ok := d.indexOf(e.Start); ok {
 			counts[i]++
 		}
 	}
 	total, regions := maps.Clone(noRequest), map[string]bool{}
 	for _, i := range sortedKeys(counts) {
-		c := t.components[i]
+		c := d.components[i]
 		addRequest(total, c.Request, counts[i])
-		for _, name := range t.Code.ComponentToSharedMemory[c.ID] {
+		for _, name := range d.Code.ComponentToSharedMemory[c.ID] {
 			regions[name] = true
 		}
 	}
 	shared := map[string]float64{}
 	for _, name := range sortedKeys(regions) {
-		m := orZero(t.Code.SharedMemory[name])
+		m := orZero(d.Code.SharedMemory[name])
 		for _, sums := range []map[string]float64{total, shared} {
 			sums[onHeap] += m.GetOnHeap()
 			sums[offHeap] += m.GetOffHeapWorker()
 		}
 	}
-	total[cpu] = max(total[cpu], t.minCPU)
+	total[cpu] = max(total[cpu], d.minCPU)
 	return assignment.Resources{
 		OnHeap: total[onHeap], OffHeap: total[offHeap], CPU: total[cpu],
 		SharedOnHeap: shared[onHeap], SharedOffHeap: shared[offHeap],
@@ -153,17 +153,17 @@ func (t *Topology) WorkerResources(executors []assignment.Executor) assignment.R
 }
 
 // Requested returns the topology's whole request as summaries report it, with
-// counts as for [Topology.Executors]. The memory figures include every shared
+// counts as for [Definition.Executors]. The memory figures include every shared
 // region once. Resources holds the generic resources only, and Shared is nil.
 // The caller owns the result.
-func (t *Topology) Requested(counts map[string]int32) assignment.Resources {
+func (d *Definition) Requested(counts map[string]int32) assignment.Resources {
 	total := map[string]float64{}
-	for _, c := range t.components {
+	for _, c := range d.components {
 		addRequest(total, c.Request, c.executors(counts))
 	}
 	var r assignment.Resources
-	for _, name := range sortedKeys(t.Code.SharedMemory) {
-		m := orZero(t.Code.SharedMemory[name])
+	for _, name := range sortedKeys(d.Code.SharedMemory) {
+		m := orZero(d.Code.SharedMemory[name])
 		r.SharedOnHeap += m.GetOnHeap()
 		r.SharedOffHeap += m.GetOffHeapWorker() + m.GetOffHeapNode()
 	}

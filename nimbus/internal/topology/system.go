@@ -105,8 +105,8 @@ func isConsumer(id string) bool { return strings.HasPrefix(id, consumerPrefix) }
 // System returns the topology with its system components and streams, as
 // getTopology does. It is built on each call, and shares memory with Code.
 // The system bolts carry no Java object: workers make their own.
-func (t *Topology) System() *wire.StormTopology {
-	_, logged := t.Component(eventLoggerID)
+func (d *Definition) System() *wire.StormTopology {
+	_, logged := d.Component(eventLoggerID)
 	toAcker, toLogger, toConsumers := inputs{}, inputs{}, inputs{}
 	fromAcker := subscribe(inputs{}, ackerID, ackerStreams, direct)
 
@@ -118,7 +118,7 @@ func (t *Topology) System() *wire.StormTopology {
 		maps.Copy(all, commonStreams)
 		if logged && (id == ackerID || !isSystem(id)) {
 			all[eventLogStream] = eventLogOutput
-			if t.Code.StateSpouts[id] == nil {
+			if d.Code.StateSpouts[id] == nil {
 				toLogger[&wire.GlobalStreamId{ComponentId: id, StreamId: eventLogStream}] = byComponent
 			}
 		}
@@ -128,20 +128,20 @@ func (t *Topology) System() *wire.StormTopology {
 		common.Streams = all
 	}
 
-	system := withCommons(t.Code, func(id string, common *wire.ComponentCommon) {
+	system := withCommons(d.Code, func(id string, common *wire.ComponentCommon) {
 		var added streams
 		switch {
-		case t.Code.Bolts[id] != nil:
+		case d.Code.Bolts[id] != nil:
 			added = boltStreams
-		case t.Code.Spouts[id] != nil:
+		case d.Code.Spouts[id] != nil:
 			added = spoutStreams
 			own, _ := componentConf(common) // New has parsed it before
-			common.Inputs, common.JSONConf = fromAcker, t.withTick(own)
+			common.Inputs, common.JSONConf = fromAcker, d.withTick(own)
 		}
 		subscribe(toAcker, id, added, byID)
 		wireUp(id, common, added)
 	})
-	for _, c := range t.components {
+	for _, c := range d.components {
 		if !isSystem(c.ID) {
 			continue
 		}
@@ -150,9 +150,9 @@ func (t *Topology) System() *wire.StormTopology {
 		var added streams
 		switch c.ID {
 		case ackerID:
-			common.Inputs, common.JSONConf, added = toAcker, t.withTick(own), ackerStreams
+			common.Inputs, common.JSONConf, added = toAcker, d.withTick(own), ackerStreams
 		case eventLoggerID:
-			common.Inputs, common.JSONConf = toLogger, t.withTick(own)
+			common.Inputs, common.JSONConf = toLogger, d.withTick(own)
 		case systemID:
 			common.Inputs, added = inputs{}, systemStreams
 		default:
@@ -174,6 +174,6 @@ func subscribe(in inputs, from string, to streams, grouping *wire.Grouping) inpu
 
 // withTick returns the JSON of a component conf with a tick at each message
 // timeout, which is how pending tuples expire.
-func (t *Topology) withTick(c conf.Map) *string {
-	return new(string(c.With(conf.Map{keyTick: number(t.timeoutSecs)}).JSON()))
+func (d *Definition) withTick(c conf.Map) *string {
+	return new(string(c.With(conf.Map{keyTick: number(d.timeoutSecs)}).JSON()))
 }

@@ -104,36 +104,36 @@ func compareUTF16(a, b string) int {
 }
 
 // Components returns all components, system ones included, in task order.
-func (t *Topology) Components() []Component { return t.components }
+func (d *Definition) Components() []Component { return d.components }
 
 // Component returns the component with the given id.
-func (t *Topology) Component(id string) (Component, bool) {
-	i, _ := slices.BinarySearchFunc(t.components, id, func(c Component, id string) int { return compareUTF16(c.ID, id) })
-	if i == len(t.components) || t.components[i].ID != id {
+func (d *Definition) Component(id string) (Component, bool) {
+	i, _ := slices.BinarySearchFunc(d.components, id, func(c Component, id string) int { return compareUTF16(c.ID, id) })
+	if i == len(d.components) || d.components[i].ID != id {
 		return Component{}, false
 	}
-	return t.components[i], true
+	return d.components[i], true
 }
 
 // ComponentOf returns the component that runs the given task.
-func (t *Topology) ComponentOf(task int) (Component, bool) {
-	i, ok := t.indexOf(task)
+func (d *Definition) ComponentOf(task int) (Component, bool) {
+	i, ok := d.indexOf(task)
 	if !ok {
 		return Component{}, false
 	}
-	return t.components[i], true
+	return d.components[i], true
 }
 
-func (t *Topology) indexOf(task int) (int, bool) {
-	i := sort.Search(len(t.components), func(i int) bool {
-		return task < t.components[i].FirstTask+t.components[i].Tasks
+func (d *Definition) indexOf(task int) (int, bool) {
+	i := sort.Search(len(d.components), func(i int) bool {
+		return task < d.components[i].FirstTask+d.components[i].Tasks
 	})
-	return i, task >= 1 && i < len(t.components)
+	return i, task >= 1 && i < len(d.components)
 }
 
 // Tasks returns the number of tasks, system ones included.
-func (t *Topology) Tasks() int {
-	last := t.components[len(t.components)-1] // there is always an acker
+func (d *Definition) Tasks() int {
+	last := d.components[len(d.components)-1] // there is always an acker
 	return last.FirstTask + last.Tasks - 1
 }
 
@@ -141,9 +141,9 @@ func (t *Topology) Tasks() int {
 // most one, larger first, and returns them in task order. counts is
 // StormBase.component_executors; a component that it lacks gets none. The
 // caller owns the result.
-func (t *Topology) Executors(counts map[string]int32) []assignment.Executor {
+func (d *Definition) Executors(counts map[string]int32) []assignment.Executor {
 	var executors []assignment.Executor
-	for _, c := range t.components {
+	for _, c := range d.components {
 		n, start := c.executors(counts), c.FirstTask
 		executors = slices.Grow(executors, n)
 		for i := range n {

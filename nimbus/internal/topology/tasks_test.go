@@ -46,7 +46,7 @@ func TestComponentsSortByUTF16(t *testing.T) {
 	})
 }
 
-func drawTopology(t *rapid.T) (topology *Topology, tasks map[string]int) {
+func drawTopology(t *rapid.T) (topology *Definition, tasks map[string]int) {
 	user := ids.Filter(func(id string) bool { return !isSystem(id) })
 	tasks = rapid.MapOfN(user, rapid.IntRange(0, 20), 0, 8).Draw(t, "tasks")
 	ackers := rapid.IntRange(0, 4).Draw(t, "ackers")

@@ -1,103 +1,75 @@
-// Package topology checks and normalises submitted topologies, and derives
-// from a stored one what Storm's workers also derive: the system components,
-// the task numbers and the executors. Nothing detects a disagreement with the
-// workers, so these rules are Storm's exactly.
+// Package topology holds the values that describe a topology, and the rules for them.
 //
-// Its only I/O is to read the files of other Storm versions.
+// It checks and normalises submitted topologies, and derives from a stored one what Storm's workers also derive: the
+// system components, the task numbers and the executors. Nothing detects a disagreement with the workers, so these
+// rules are Storm's exactly. Its only I/O is to read the files of other Storm versions.
 package topology
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 )
 
-// defaultMessageTimeoutSecs is Storm's, for a stored conf that has none.
-const defaultMessageTimeoutSecs = 30
-
-// A Topology is a stored conf and code, and what follows from them. It is
-// shared between goroutines: neither it nor anything that its methods return
-// may be modified, except where a method says so.
+// Topology is a submitted topology at one moment. It is never modified: a change makes a new one.
 type Topology struct {
-	ID   string
-	Conf conf.Map
-	Code *wire.StormTopology // the user's components only
-
-	components  []Component // in task order
-	workers     int
-	timeoutSecs int
-	minCPU      float64
+	ID         string
+	Base       *wire.StormBase
+	Assignment *assignment.Assignment // nil until it is scheduled
+	// Definition is nil when the topology's blobs cannot be read, and Problem then says why.
+	Definition *Definition
+	Problem    error
+	// SchedStatus says why the topology is short of workers, if it is. Only the leader knows.
+	SchedStatus string
 }
 
-// New returns the topology with the given stored conf and code, and keeps
-// both. It accepts what Storm 1.x and 2.x store. An error means damage, and is
-// never an [InvalidError].
-func New(id string, c conf.Map, code *wire.StormTopology) (*Topology, error) {
-	parts, err := readParts(code)
-	if err != nil {
-		return nil, fmt.Errorf("stored code of topology %q is damaged: %w", id, err)
+// Defined returns an error unless the topology's blobs could be read.
+func (t *Topology) Defined() error {
+	if t.Definition == nil {
+		return fmt.Errorf("topology %s: %w", t.ID, t.Problem)
 	}
-	t, err := assemble(id, c, code, parts)
-	if err != nil {
-		return nil, fmt.Errorf("stored topology %q is damaged: %w", id, err)
-	}
-	return t, nil
+	return nil
 }
 
-// assemble derives a Topology. The parts are those of code.
-func assemble(id string, c conf.Map, code *wire.StormTopology, parts []part) (*Topology, error) {
-	t := &Topology{ID: id, Conf: c, Code: code}
-	var err error
-	if t.workers, err = count(c, keyWorkers, 1); err != nil {
-		return nil, err
+// Conf returns the stored conf, which is empty if it cannot be read.
+func (t *Topology) Conf() conf.Map {
+	if t.Definition == nil {
+		return nil
 	}
-	if t.timeoutSecs, err = count(c, keyMessageTimeout, defaultMessageTimeoutSecs); err != nil {
-		return nil, err
-	}
-	t.minCPU, _ = c.Float(keyMinCPU)
-	if t.components, err = layOut(c, parts, t.workers); err != nil {
-		return nil, err
-	}
-	return t, nil
+	return t.Definition.Conf
 }
 
-// Base returns the StormBase that a submission writes. The caller owns it.
-func (t *Topology) Base(now time.Time, status wire.TopologyStatus) *wire.StormBase {
-	base := &wire.StormBase{
-		Name:               t.Conf.String(keyName),
-		Status:             status,
-		NumWorkers:         toInt32(t.workers),
-		ComponentExecutors: make(map[string]int32, len(t.components)),
-		LaunchTimeSecs:     new(toInt32(now.Unix())),
-		Owner:              new(t.Conf.String(keyUser)),
-		Principal:          new(t.Conf.String(keyPrincipal)),
-		ComponentDebug:     map[string]*wire.DebugOptions{}, // workers dereference it
-	}
-	if version, ok := t.Conf["topology.version"].(string); ok {
-		base.TopologyVersion = &version
-	}
-	for _, c := range t.components {
-		base.ComponentExecutors[c.ID] = toInt32(c.Hint)
-	}
-	return base
+// Needs reports whether the topology's workers download a blob, other than the topology's own three.
+func (t *Topology) Needs(key string) bool {
+	d := t.Definition
+	return d != nil && slices.Contains(slices.Concat(d.BlobKeys(), d.Code.DependencyJars, d.Code.DependencyArtifacts), key)
 }
 
-// BlobKeys returns the keys of topology.blobstore.map, sorted.
-func (t *Topology) BlobKeys() []string {
-	return sortedKeys(t.Conf.Map(keyBlobs))
+// SortByID puts topologies in the order of their ids.
+func SortByID(topologies []*Topology) {
+	slices.SortFunc(topologies, func(a, b *Topology) int { return strings.Compare(a.ID, b.ID) })
 }
 
-// MessageTimeout returns topology.message.timeout.secs, which is also the
-// default wait of a kill or rebalance.
-func (t *Topology) MessageTimeout() time.Duration {
-	return time.Duration(t.timeoutSecs) * time.Second
+// Source is where topologies are looked up: in ZooKeeper, or in the memory of the leader that wrote them.
+type Source interface {
+	// All returns the topologies in the order of their ids.
+	All(ctx context.Context) ([]*Topology, error)
+	ByID(ctx context.Context, id string) (*Topology, error)
+	ByName(ctx context.Context, name string) (*Topology, error)
+	// Supervisors returns the live supervisors by node id.
+	Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error)
 }
 
-func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K {
-	return slices.Sorted(maps.Keys(m))
-}
+// NotAliveError means that no topology has the name or id.
+type NotAliveError struct{ Name string }
+
+func (e *NotAliveError) Error() string { return e.Name + " is not alive" }
+
+// IsNotAlive reports whether err is a NotAliveError.
+func IsNotAlive(err error) bool { return errors.As(err, new(*NotAliveError)) }

@@ -1,4 +1,4 @@
-package cluster
+package state
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // Beat is what a worker last wrote to ZooKeeper.
@@ -21,7 +22,7 @@ type Beat struct {
 }
 
 // Beats returns the beats of the topology's assigned workers, for those that have written one.
-func (s *State) Beats(ctx context.Context, t *Topology) (map[assignment.Slot]Beat, error) {
+func (s *State) Beats(ctx context.Context, t *topology.Topology) (map[assignment.Slot]Beat, error) {
 	slots := map[string]assignment.Slot{}
 	for slot := range t.Assignment.Workers() {
 		if name := fmt.Sprintf("%s-%d", slot.Node, slot.Port); coord.ValidName(name) {
@@ -112,13 +113,13 @@ func ProfileName(host string, port int64, action wire.ProfileAction) string {
 }
 
 // ProfileRequests returns the requests for an action that wait for the workers of a component.
-func (s *State) ProfileRequests(ctx context.Context, t *Topology, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
+func (s *State) ProfileRequests(ctx context.Context, t *topology.Topology, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
 	pending, err := readDir[wire.ProfileRequest](ctx, s, ProfilerDir+"/"+t.ID)
 	requests := []*wire.ProfileRequest{}
 	workers := t.Assignment.Workers()
 	for _, slot := range slices.SortedFunc(maps.Keys(workers), assignment.Slot.Compare) {
 		runs := slices.ContainsFunc(workers[slot], func(e assignment.Executor) bool {
-			c, _ := t.ComponentOf(e.Start)
+			c, _ := t.Definition.ComponentOf(e.Start)
 			return c.ID == component
 		})
 		if request := pending[ProfileName(t.Assignment.Hosts[slot.Node], int64(slot.Port), action)]; runs && request != nil {

@@ -1,4 +1,4 @@
-package cluster
+package state
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // Past is what is remembered of a killed topology: who may read its logs. Storm keeps this on one Nimbus's disk.
@@ -17,12 +18,10 @@ type Past struct {
 }
 
 // PastOf returns the entry for a topology as of now.
-func PastOf(t *Topology, now time.Time) Past {
+func PastOf(t *topology.Topology, now time.Time) Past {
 	past := Past{Time: now.UTC().Truncate(time.Second)}
-	if t.Definition != nil {
-		past.Users = slices.Concat(t.Conf.Strings("logs.users"), t.Conf.Strings("topology.users"))
-		past.Groups = slices.Concat(t.Conf.Strings("logs.groups"), t.Conf.Strings("topology.groups"))
-	}
+	past.Users = slices.Concat(t.Conf().Strings("logs.users"), t.Conf().Strings("topology.users"))
+	past.Groups = slices.Concat(t.Conf().Strings("logs.groups"), t.Conf().Strings("topology.groups"))
 	return past
 }
 

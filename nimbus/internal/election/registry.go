@@ -1,4 +1,4 @@
-package cluster
+package election
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 )
 
 // electionWait is how long a caller waits for an election to end before it is told that there is no leader.
@@ -61,7 +62,7 @@ func (r *Registry) Run(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		if err := coord.MakeDirs(ctx, r.zk, Dirs...); err != nil {
+		if err := coord.MakeDirs(ctx, r.zk, state.Dirs...); err != nil {
 			return err
 		}
 		if err := coord.Announce(ctx, r.zk, path, data); err != nil {

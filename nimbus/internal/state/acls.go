@@ -1,4 +1,4 @@
-package cluster
+package state
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // ErrInsecure means that a node has the wrong ACL, and that this Nimbus may not or cannot repair it.
@@ -32,17 +33,18 @@ var probedDirs = []string{
 	"/", AssignmentsDir, StormsDir, SupervisorsDir, WorkerBeatsDir, ErrorsDir, "/blobstore", wire.NimbusesDir, LogConfigsDir, BackpressureDir,
 }
 
-// ZooKeeperIdentity returns the identity with which the topology's workers use ZooKeeper, or "" if they have none.
-func (d *Definition) ZooKeeperIdentity() string {
-	if d == nil || d.Conf.String("storm.zookeeper.topology.auth.scheme") != "digest" {
+// workersOf returns the identity with which the topology's workers use ZooKeeper, or "" if none is known.
+func workersOf(t *topology.Topology) string {
+	if t.Definition == nil {
 		return ""
 	}
-	return coord.DigestIdentity(d.Conf.String("storm.zookeeper.topology.auth.payload"))
+	return coord.DigestIdentity(t.Definition.ZooKeeperPayload())
 }
 
 // EnforceACLs checks, and unless that is turned off repairs, the ACLs of Storm's nodes and of Nimbo's. It does nothing
 // without ZooKeeper authentication. It closes what unknown topologies have left, which the leader's sweep then deletes.
-func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error {
+// It calls define to give topologies their definitions.
+func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings, define func(context.Context, ...*topology.Topology)) error {
 	storm := settings.Private
 	if !settings.ZooKeeperAuth() {
 		return nil
@@ -59,7 +61,7 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings) error 
 			"so the daemons cannot read or delete what workers write, and without it workers do not start")
 	}
 	var err error
-	if a.topologies, err = s.zooKeeperIdentities(ctx); err == nil {
+	if a.topologies, err = s.zooKeeperIdentities(ctx, define); err == nil {
 		err = a.run(ctx)
 	}
 	if err == nil {
@@ -93,21 +95,18 @@ func (s *State) admitWorkers(ctx context.Context) error {
 }
 
 // zooKeeperIdentities returns the identity of each topology whose conf can be read.
-func (s *State) zooKeeperIdentities(ctx context.Context) (map[string]string, error) {
-	if err := s.zk.Sync(ctx); err != nil {
-		return nil, err
-	}
-	ids, err := coord.List(ctx, s.zk, StormsDir)
-	topologies := make([]*Topology, len(ids))
+func (s *State) zooKeeperIdentities(ctx context.Context, define func(context.Context, ...*topology.Topology)) (map[string]string, error) {
+	ids, err := s.IDs(ctx)
+	topologies := make([]*topology.Topology, len(ids))
 	for i, id := range ids {
-		topologies[i] = &Topology{ID: id}
+		topologies[i] = &topology.Topology{ID: id}
 	}
-	s.define(ctx, topologies)
+	define(ctx, topologies...)
 	identities := make(map[string]string, len(ids))
 	for _, t := range topologies {
 		if t.Definition == nil {
 			s.log.Warn("cannot tell a topology's ZooKeeper identity, so its nodes keep the one they have", "topology", t.ID, "error", t.Problem)
-		} else if identities[t.ID] = t.ZooKeeperIdentity(); identities[t.ID] == "" {
+		} else if identities[t.ID] = workersOf(t); identities[t.ID] == "" {
 			s.log.Warn("a topology was submitted without ZooKeeper authentication, which locks its workers out; submit it again", "topology", t.ID)
 		}
 	}
@@ -134,7 +133,7 @@ func (a *audit) run(ctx context.Context) error {
 		depths[dir] = 1
 	}
 	// The root may hold other programs' nodes, so it is not walked.
-	if _, err := a.settle(ctx, "/", func() error { return nil }); err != nil {
+	if _, err := a.check(ctx, "/", func() error { return nil }); err != nil {
 		return err
 	}
 	for _, dir := range slices.Sorted(maps.Keys(depths)) {
@@ -162,15 +161,15 @@ func (a *audit) walk(ctx context.Context, node string, depth int) error {
 		}
 		return group.Wait()
 	}
-	repaired, err := a.settle(ctx, node, children)
+	repaired, err := a.check(ctx, node, children)
 	if err == nil && (depth > 0 || repaired) { // after a repair, for those created while it was still open
 		err = children()
 	}
 	return err
 }
 
-// settle checks one node, and if it is wrong calls before and repairs it.
-func (a *audit) settle(ctx context.Context, node string, before func() error) (repaired bool, err error) {
+// check looks at one node, and if it is wrong calls before and repairs it.
+func (a *audit) check(ctx context.Context, node string, before func() error) (repaired bool, err error) {
 	has, err := a.zk.ACL(ctx, node)
 	if err != nil {
 		return false, unlessGone(err)

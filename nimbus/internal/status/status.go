@@ -1,4 +1,5 @@
-package cluster
+// Package status describes a cluster from what ZooKeeper and the bucket hold, so it needs no Nimbus to be up.
+package status
 
 import (
 	"context"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 )
 
@@ -27,9 +29,9 @@ type Peer struct {
 	Mirror *blobsync.Member `json:"mirror"`
 }
 
-// ReadStatus asks ZooKeeper and the bucket, so it needs no Nimbus to be up.
-func ReadStatus(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
-	nimbuses, err := NewRegistry(zk, nil, nil, slog.New(slog.DiscardHandler)).Nimbuses(ctx)
+// Read changes nothing.
+func Read(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
+	nimbuses, err := election.NewRegistry(zk, nil, nil, slog.New(slog.DiscardHandler)).Nimbuses(ctx)
 	if err != nil {
 		return nil, err
 	}

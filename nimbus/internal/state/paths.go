@@ -1,5 +1,5 @@
-// Package cluster reads and writes the state that Storm's daemons share in ZooKeeper, in Storm's own paths and encodings.
-package cluster
+// Package state reads and writes the state that Storm's daemons share in ZooKeeper, in Storm's own paths and encodings.
+package state
 
 import "github.com/nimbo-project/nimbo/internal/wire"
 

@@ -1,4 +1,5 @@
-package cluster
+// Package election chooses the leader among the Nimbuses, and knows which of them are live.
+package election
 
 import (
 	"context"

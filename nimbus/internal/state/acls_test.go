@@ -1,4 +1,4 @@
-package cluster
+package state
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -49,7 +50,7 @@ func enforce(t *testing.T, zk coord.Client, over conf.Map) error {
 		"storm.local.hostname": "localhost", "storm.zookeeper.auth.scheme": "digest", "storm.zookeeper.auth.payload": daemonPayload,
 	}.With(over))
 	succeed(t, err)
-	return NewState(zk, nil, nil, slog.New(slog.DiscardHandler)).EnforceACLs(t.Context(), settings)
+	return New(zk, slog.New(slog.DiscardHandler)).EnforceACLs(t.Context(), settings, func(context.Context, ...*topology.Topology) {})
 }
 
 func wantACLs(t *testing.T, zk coord.Client, grants map[string]coord.ACL) {

@@ -1,0 +1,136 @@
+package state
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+// maxReported bounds the memory of which unreadable nodes have been logged.
+const maxReported = 10_000
+
+// State reads and writes Storm's nodes. A node that cannot be decoded is logged once and counts as absent.
+type State struct {
+	zk  coord.Client
+	log *slog.Logger
+
+	mu       sync.Mutex
+	reported map[string]bool
+}
+
+// New makes no network call.
+func New(zk coord.Client, log *slog.Logger) *State {
+	return &State{zk: zk, log: log, reported: map[string]bool{}}
+}
+
+// IDs returns the ids of the live topologies, including those whose node cannot be read.
+func (s *State) IDs(ctx context.Context) ([]string, error) {
+	if err := s.zk.Sync(ctx); err != nil {
+		return nil, err
+	}
+	return coord.List(ctx, s.zk, StormsDir)
+}
+
+// Topologies returns the live topologies that keep accepts, in the order of their ids and without their definitions.
+// A nil keep accepts all.
+func (s *State) Topologies(ctx context.Context, keep func(*wire.StormBase) bool) ([]*topology.Topology, error) {
+	ids, err := s.IDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.topologies(ctx, ids, keep)
+}
+
+// Topology returns a live topology without its definition. The id may come from a client.
+func (s *State) Topology(ctx context.Context, id string) (*topology.Topology, error) {
+	if !coord.ValidName(id) {
+		return nil, &topology.NotAliveError{Name: id}
+	}
+	if err := s.zk.Sync(ctx); err != nil {
+		return nil, err
+	}
+	found, err := s.topologies(ctx, []string{id}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, &topology.NotAliveError{Name: id}
+	}
+	return found[0], nil
+}
+
+func (s *State) topologies(ctx context.Context, ids []string, keep func(*wire.StormBase) bool) ([]*topology.Topology, error) {
+	bases, err := readNamed[wire.StormBase](ctx, s, StormsDir, ids...)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(bases, func(_ string, base *wire.StormBase) bool { return keep != nil && !keep(base) })
+	ids = slices.Sorted(maps.Keys(bases))
+	assignments, err := readNamed[assignment.Assignment](ctx, s, AssignmentsDir, ids...)
+	if err != nil {
+		return nil, err
+	}
+	topologies := make([]*topology.Topology, len(ids))
+	for i, id := range ids {
+		topologies[i] = &topology.Topology{ID: id, Base: bases[id], Assignment: assignments[id]}
+	}
+	return topologies, nil
+}
+
+// Supervisors returns the live supervisors by node id.
+func (s *State) Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error) {
+	return readDir[wire.SupervisorInfo](ctx, s, SupervisorsDir)
+}
+
+// SupervisorsNamed returns those of the supervisors that are live.
+func (s *State) SupervisorsNamed(ctx context.Context, ids []string) (map[string]*wire.SupervisorInfo, error) {
+	return readNamed[wire.SupervisorInfo](ctx, s, SupervisorsDir, ids...)
+}
+
+// encoded is a pointer to a Thrift struct.
+type encoded[T any] interface {
+	*T
+	thrift.TStruct
+}
+
+func readDir[T any, P encoded[T]](ctx context.Context, s *State, dir string) (map[string]*T, error) {
+	names, err := coord.List(ctx, s.zk, dir)
+	if err != nil {
+		return nil, err
+	}
+	return readNamed[T, P](ctx, s, dir, names...)
+}
+
+// readNamed decodes those of the named children that exist and are readable.
+func readNamed[T any, P encoded[T]](ctx context.Context, s *State, dir string, names ...string) (map[string]*T, error) {
+	values := make(map[string]*T, len(names))
+	return values, coord.Each(ctx, s.zk, dir, names, func(name string, node coord.Node) error {
+		if value := new(T); s.decode(dir+"/"+name, node.Data, P(value)) {
+			values[name] = value
+		}
+		return nil
+	})
+}
+
+func (s *State) decode(path string, data []byte, value thrift.TStruct) bool {
+	err := wire.Unmarshal(data, value)
+	if err == nil {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.reported[path] && len(s.reported) < maxReported {
+		s.reported[path] = true
+		s.log.Warn("skipping a ZooKeeper node that cannot be read", "path", path, "error", err)
+	}
+	return false
+}

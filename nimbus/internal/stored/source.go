@@ -1,0 +1,58 @@
+package stored
+
+import (
+	"context"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+// Source is the topology.Source of a follower, which reads ZooKeeper and the blobs for each call.
+type Source struct {
+	State       *state.State
+	Definitions *Definitions
+}
+
+// All implements topology.Source.
+func (s Source) All(ctx context.Context) ([]*topology.Topology, error) {
+	topologies, err := s.State.Topologies(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	live := make(map[string]bool, len(topologies))
+	for _, t := range topologies {
+		live[t.ID] = true
+	}
+	s.Definitions.Retain(func(id string) bool { return live[id] })
+	s.Definitions.Fill(ctx, topologies...)
+	return topologies, nil
+}
+
+// ByID implements topology.Source.
+func (s Source) ByID(ctx context.Context, id string) (*topology.Topology, error) {
+	t, err := s.State.Topology(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	s.Definitions.Fill(ctx, t)
+	return t, nil
+}
+
+// ByName implements topology.Source.
+func (s Source) ByName(ctx context.Context, name string) (*topology.Topology, error) {
+	named, err := s.State.Topologies(ctx, func(base *wire.StormBase) bool { return base.Name == name })
+	if err != nil {
+		return nil, err
+	}
+	if len(named) == 0 {
+		return nil, &topology.NotAliveError{Name: name}
+	}
+	s.Definitions.Fill(ctx, named[0])
+	return named[0], nil
+}
+
+// Supervisors implements topology.Source.
+func (s Source) Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error) {
+	return s.State.Supervisors(ctx)
+}
