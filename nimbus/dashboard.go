@@ -50,7 +50,7 @@ func isLoopback(hostPort string) bool {
 type dashboardSource struct{ s *service }
 
 func (d dashboardSource) Serving(ctx context.Context) error { return d.s.serving(ctx) }
-func (d dashboardSource) Topologies() topology.Source       { return d.s.source() }
+func (d dashboardSource) Topologies() topology.Source       { return d.s.role.Topologies() }
 
 func (d dashboardSource) Status(ctx context.Context) (*status.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusWait)

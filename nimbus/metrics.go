@@ -11,10 +11,7 @@ import (
 func (s *service) addGauges() {
 	m := s.Metrics
 	m.Flag("ready", "Whether /readyz succeeds.", func() bool { return s.ready(context.Background()) == nil })
-	m.Flag("leader", "Whether this Nimbus leads.", func() bool {
-		term, _ := s.currentTerm()
-		return term != nil
-	})
+	m.Flag("leader", "Whether this Nimbus leads.", func() bool { return s.role.Term() != nil })
 	m.Gauge("topologies", "Topologies, on the leader.", func() float64 { return float64(s.census().Topologies) })
 	m.Gauge("topologies_in_trouble", "Topologies that are short of workers or cannot be read, on the leader.",
 		func() float64 { return float64(s.census().Troubled) })
@@ -34,7 +31,7 @@ func (s *service) addGauges() {
 
 // census is all zeros on a follower, so that a sum over the Nimbuses is right.
 func (s *service) census() leader.Census {
-	if term, _ := s.currentTerm(); term != nil {
+	if term := s.role.Term(); term != nil {
 		return term.Census()
 	}
 	return leader.Census{}

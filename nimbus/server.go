@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apache/thrift/lib/go/thrift"
-
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
@@ -22,7 +20,6 @@ import (
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/transport"
-	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
@@ -100,7 +97,7 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 	if err != nil {
 		return err
 	}
-	defer s.access.close()
+	defer s.api.AccessLog.Close()
 	stopHTTP, err := s.serveHTTP(options.ReadyHTTP)
 	if err != nil {
 		return err
@@ -187,7 +184,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	case <-time.After(firstCheckWait):
 	}
 
-	server := &rpc.Server{Processor: thrift.WrapProcessor(wire.NewNimbusProcessor(s), s.gate), Log: s.Log}
+	server := &rpc.Server{Processor: s.api.Processor(), Log: s.Log}
 	tasks.Go(func() { s.Mirror.Run(work) })
 	tasks.Go(func() {
 		defer s.latchZK.Close()
@@ -197,7 +194,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 		}
 		tasks.Go(func() { s.registry.Run(work) })
 		tasks.Go(func() { failed <- handover.WatchJava(work, s.ZK, s.Log) })
-		s.latch.Run(election, s.lead)
+		s.latch.Run(election, s.role.Lead)
 	})
 	tasks.Go(func() { s.enforceACLs(work, failed) })
 	s.setUnready("")

@@ -31,18 +31,6 @@ func policy(t *testing.T, yaml string) *Policy {
 
 func named(name string) Caller { return Caller{Principal: name, User: name} }
 
-func TestEveryMethodHasAClass(t *testing.T) {
-	methods := wire.NewNimbusProcessor(nil).ProcessorMap()
-	for method := range methods {
-		if classes[method] == 0 {
-			t.Errorf("%s has none", method)
-		}
-	}
-	if len(classes) != len(methods) || policy(t, "").Authorize(t.Context(), named("a"), "unknown", nil) == nil {
-		t.Error("a method outside the IDL is allowed")
-	}
-}
-
 func TestAuthorizers(t *testing.T) {
 	const acl = `
 nimbus.authorizer: SimpleACLAuthorizer
@@ -59,7 +47,7 @@ storm.group.mapping.service.params: {storm.fixed.group.mapping: {root: [wheel], 
 	} {
 		var got []string
 		for _, name := range []string{"", "root", "ann", "gil"} {
-			if policy(t, yaml).Authorize(t.Context(), named(name), "getClusterInfo", nil) == nil {
+			if policy(t, yaml).Authorize(t.Context(), named(name), "getClusterInfo", ClusterUsers, nil) == nil {
 				got = append(got, name)
 			}
 		}
@@ -71,7 +59,7 @@ storm.group.mapping.service.params: {storm.fixed.group.mapping: {root: [wheel], 
 
 func TestOnlyItsOwnerMayKillADamagedTopology(t *testing.T) {
 	p, damaged := policy(t, "nimbus.authorizer: SimpleACLAuthorizer"), &topology.Topology{Base: &wire.StormBase{Owner: new("ann")}}
-	if p.Authorize(t.Context(), named("ann"), "killTopology", damaged) != nil || p.Authorize(t.Context(), named("bob"), "killTopology", damaged) == nil {
+	if p.Authorize(t.Context(), named("ann"), "killTopology", TopologyUsers, damaged) != nil || p.Authorize(t.Context(), named("bob"), "killTopology", TopologyUsers, damaged) == nil {
 		t.Error("wrong verdict")
 	}
 }

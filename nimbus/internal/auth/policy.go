@@ -23,6 +23,16 @@ var ErrDenied = blobstore.ErrDenied
 type Caller struct {
 	Principal string
 	User      string // the principal's local name
+	// BlobRights is what it may do to every blob, whatever the blob's ACL.
+	BlobRights blobstore.Rights
+}
+
+// Nimbus is the caller for what Nimbus does of its own accord.
+var Nimbus = Caller{Principal: "Nimbus", BlobRights: blobstore.All}
+
+// OnBlobs returns the caller as blobs' ACLs see it.
+func (c Caller) OnBlobs() blobstore.Caller {
+	return blobstore.Caller{Name: c.User, Always: c.BlobRights}
 }
 
 func (c Caller) String() string { return cmp.Or(c.Principal, "an anonymous caller") }
@@ -32,7 +42,7 @@ type Policy struct {
 	storm     conf.Map
 	localName func(principal string) (string, error)
 	groups    func(ctx context.Context, user string) []string
-	permits   func(ctx context.Context, c Caller, k class, t *topology.Topology) bool
+	permits   func(ctx context.Context, c Caller, k Class, t *topology.Topology) bool
 }
 
 // New returns the Policy that Storm's settings describe.
@@ -46,11 +56,11 @@ func New(storm conf.Map) (p *Policy, err error) {
 	}
 	switch plugin(storm, "nimbus.authorizer") {
 	case "", "NoopAuthorizer":
-		p.permits = func(context.Context, Caller, class, *topology.Topology) bool { return true }
+		p.permits = func(context.Context, Caller, Class, *topology.Topology) bool { return true }
 	case "DenyAuthorizer":
-		p.permits = func(context.Context, Caller, class, *topology.Topology) bool { return false }
+		p.permits = func(context.Context, Caller, Class, *topology.Topology) bool { return false }
 	case "SimpleWhitelistAuthorizer":
-		p.permits = func(_ context.Context, c Caller, _ class, _ *topology.Topology) bool {
+		p.permits = func(_ context.Context, c Caller, _ Class, _ *topology.Topology) bool {
 			return c.Principal != "" && slices.Contains(storm.Strings("storm.auth.simple-white-list.users"), c.Principal)
 		}
 	case "SimpleACLAuthorizer":
@@ -74,6 +84,7 @@ func unknownPlugin(storm conf.Map, key string) error {
 // Identify returns whom a connection's calls are made as, unless it impersonates somebody that it may not.
 func (p *Policy) Identify(ctx context.Context, id rpc.Identity, peer net.Addr) (Caller, error) {
 	c, err := p.caller(id.Principal)
+	c.BlobRights = p.blobRights(ctx, c)
 	if err != nil || id.Real == "" {
 		return c, err
 	}
@@ -99,8 +110,8 @@ func (p *Policy) caller(principal string) (Caller, error) {
 }
 
 // Authorize checks a call. The topology is nil if the call is about none, or about one that does not exist.
-func (p *Policy) Authorize(ctx context.Context, c Caller, method string, t *topology.Topology) error {
-	if k := classes[method]; k == open || k != 0 && p.permits(ctx, c, k, t) {
+func (p *Policy) Authorize(ctx context.Context, c Caller, method string, k Class, t *topology.Topology) error {
+	if k == Open || k != 0 && p.permits(ctx, c, k, t) {
 		return nil
 	}
 	if t != nil {
@@ -109,22 +120,22 @@ func (p *Policy) Authorize(ctx context.Context, c Caller, method string, t *topo
 	return fmt.Errorf("%w: %s may not call %s", ErrDenied, c, method)
 }
 
-func (p *Policy) simpleACL(ctx context.Context, c Caller, k class, t *topology.Topology) bool {
+func (p *Policy) simpleACL(ctx context.Context, c Caller, k Class, t *topology.Topology) bool {
 	switch {
 	case c.Principal == "":
 		return false
 	case p.IsAdmin(ctx, c):
 		return true
-	case p.isSupervisor(c) || k == supervisors:
-		return p.isSupervisor(c) && (k == supervisors || k == discovery)
-	case k == discovery || k == clusterUsers || t == nil: // who may list topologies may learn that one does not exist
+	case p.isSupervisor(c) || k == Supervisors:
+		return p.isSupervisor(c) && (k == Supervisors || k == Discovery)
+	case k == Discovery || k == ClusterUsers || t == nil: // who may list topologies may learn that one does not exist
 		users := p.storm.Strings("nimbus.users")
 		return len(users) == 0 || slices.Contains(users, c.User) || p.inGroup(ctx, c, p.storm.Strings("nimbus.groups"))
 	case t.Definition == nil: // its lists cannot be read, and its owner has to be able to kill it
 		return c.User == t.Base.GetOwner()
 	}
 	return p.listed(ctx, c, t.Conf(), "topology.users", "topology.groups") ||
-		k == topologyReaders && p.listed(ctx, c, t.Conf(), "topology.readonly.users", "topology.readonly.groups")
+		k == TopologyReaders && p.listed(ctx, c, t.Conf(), "topology.readonly.users", "topology.readonly.groups")
 }
 
 // IsAdmin reports whether the caller is among nimbus.admins or nimbus.admins.groups.
@@ -154,13 +165,12 @@ func (p *Policy) inGroup(ctx context.Context, c Caller, groups []string) bool {
 		slices.ContainsFunc(p.groups(ctx, c.User), func(group string) bool { return slices.Contains(groups, group) })
 }
 
-// OnBlobs returns the caller as blobs' ACLs see it.
-func (p *Policy) OnBlobs(ctx context.Context, c Caller) blobstore.Caller {
-	caller := blobstore.Caller{Name: c.User}
-	if !p.storm.Bool("storm.blobstore.acl.validation.enabled") || p.IsAdmin(ctx, c) {
-		caller.Always = blobstore.All
-	} else if p.isSupervisor(c) {
-		caller.Always = blobstore.Read
+func (p *Policy) blobRights(ctx context.Context, c Caller) blobstore.Rights {
+	switch {
+	case !p.storm.Bool("storm.blobstore.acl.validation.enabled"), p.IsAdmin(ctx, c):
+		return blobstore.All
+	case p.isSupervisor(c):
+		return blobstore.Read
 	}
-	return caller
+	return 0
 }

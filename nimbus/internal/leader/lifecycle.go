@@ -10,6 +10,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -49,7 +50,7 @@ func (t *Term) Kill(id string, waitSecs *int32) error {
 }
 
 // Rebalance stops a topology's spouts now, and after the wait places it afresh with the options applied.
-func (t *Term) Rebalance(id string, options *wire.RebalanceOptions, caller blobstore.Caller) error {
+func (t *Term) Rebalance(caller auth.Caller, id string, options *wire.RebalanceOptions) error {
 	return t.change(id, func(l *live, next *topology.Topology) error {
 		base, err := beginRebalance(*next.Base, *options, t.waitOf(next, options.WaitSecs))
 		if err = errors.Join(err, next.Defined()); err != nil {
@@ -57,7 +58,7 @@ func (t *Term) Rebalance(id string, options *wire.RebalanceOptions, caller blobs
 		}
 		changed, _, err := next.Definition.Rebalance(t.Settings.Storm, next.Base, options)
 		if err == nil && changed != next.Definition {
-			err = t.checkMappedBlobs(blobstore.As(t.ctx, caller), changed, next.Definition.BlobKeys()...)
+			err = t.checkMappedBlobs(blobstore.As(t.ctx, caller.OnBlobs()), changed, next.Definition.BlobKeys()...)
 		}
 		if err != nil {
 			return err

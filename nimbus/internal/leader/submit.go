@@ -49,15 +49,14 @@ type Submission struct {
 	Code                *wire.StormTopology
 	Inactive            bool
 	Credentials         map[string]string
-	Caller              blobstore.Caller
 }
 
 // Submit stores a topology and makes it live. What a failure leaves behind is removed, at once or by the sweep.
-func (t *Term) Submit(s Submission) error {
+func (t *Term) Submit(caller auth.Caller, s Submission) error {
 	if err := topology.CheckName(s.Name); err != nil {
 		return err
 	}
-	if s.Caller.Name == "" && t.Settings.Storm.Bool("supervisor.run.worker.as.user") {
+	if caller.User == "" && t.Settings.Storm.Bool("supervisor.run.worker.as.user") {
 		return fmt.Errorf("%w: supervisor.run.worker.as.user needs a submitter who is not anonymous", auth.ErrDenied)
 	}
 	id, err := t.reserve(s.Name)
@@ -66,12 +65,12 @@ func (t *Term) Submit(s Submission) error {
 	}
 	defer t.release(s.Name, id)
 	prepared, err := topology.Prepare(t.Settings.Storm, topology.Submission{
-		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, User: s.Caller.Name, OSUser: osUser(),
+		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, User: caller.User, OSUser: osUser(),
 	})
 	if err != nil {
 		return err
 	}
-	asCaller := blobstore.As(t.ctx, s.Caller)
+	asCaller := blobstore.As(t.ctx, caller.OnBlobs())
 	err = cmp.Or(t.checkMappedBlobs(asCaller, prepared), t.checkDependencies(asCaller, prepared.Code), t.Transfers.CheckJar(asCaller, s.Jar))
 	if err != nil {
 		return t.checked(err)

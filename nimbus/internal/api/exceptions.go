@@ -1,4 +1,4 @@
-package nimbus
+package api
 
 import (
 	"errors"
@@ -14,14 +14,10 @@ import (
 	"github.com/nimbo-project/nimbo/upload"
 )
 
-// throwNothing has the calls that declare no exception. Their errors go out as plain text.
-var throwNothing = setOf("setLogConfig", "getLogConfig", "setWorkerProfiler", "getComponentPendingProfileActions",
-	"processWorkerMetrics", "listBlobs", "createStateInZookeeper")
-
 // exception returns what Storm declares for the call's error. The generated code does not look inside wrapped errors.
-func exception(c *call) error {
-	err := c.err
-	if err == nil || throwNothing[c.method] {
+func (r *request) exception() error {
+	err := r.err
+	if err == nil || r.row.has(throwsNothing) {
 		return err
 	}
 	if invalid, ok := errors.AsType[*topology.InvalidError](err); ok {
@@ -33,30 +29,30 @@ func exception(c *call) error {
 	case errors.Is(err, upload.ErrUnknownJar):
 		return &wire.InvalidTopologyException{Msg: err.Error()}
 	case topology.IsNotAlive(err):
-		return &wire.NotAliveException{Msg: c.subject}
+		return &wire.NotAliveException{Msg: r.subject}
 	case errors.As(err, new(*leader.AlreadyAliveError)):
 		return &wire.AlreadyAliveException{Msg: err.Error()}
 	case errors.Is(err, errInUse):
 		return &wire.IllegalStateException{Msg: err.Error()}
-	case !c.keyed:
+	case r.row.about != blobKey || r.row.has(throwsNoKeyErrors):
 	case errors.Is(err, blobstore.ErrNotFound):
-		return &wire.KeyNotFoundException{Msg: c.subject}
+		return &wire.KeyNotFoundException{Msg: r.subject}
 	case errors.Is(err, blobstore.ErrExists):
-		return &wire.KeyAlreadyExistsException{Msg: c.subject}
+		return &wire.KeyAlreadyExistsException{Msg: r.subject}
 	}
 	return err
 }
 
-// outcomeOf sorts a finished call for the metrics.
-func outcomeOf(c *call) metrics.Outcome {
-	if c.err == nil {
+// outcome sorts a finished call for the metrics.
+func (r *request) outcome() metrics.Outcome {
+	if r.err == nil {
 		return metrics.OK
 	}
-	thrown, ok := errors.AsType[thrift.TException](exception(c))
+	thrown, ok := errors.AsType[thrift.TException](r.exception())
 	switch {
-	case errors.Is(c.err, auth.ErrDenied):
+	case errors.Is(r.err, auth.ErrDenied):
 		return metrics.Denied
-	case ok && thrown.TExceptionType() == thrift.TExceptionTypeCompiled, errors.Is(c.err, leader.ErrNotLeader):
+	case ok && thrown.TExceptionType() == thrift.TExceptionTypeCompiled, errors.Is(r.err, leader.ErrNotLeader):
 		return metrics.Rejected
 	}
 	return metrics.Failed

@@ -1,0 +1,48 @@
+// Package api answers Storm's Thrift calls.
+//
+// A table has a row for each call, and the dispatcher identifies, authorizes, measures and logs by it. Handlers only
+// translate. They have no fields, and reach the rest of Nimbo only through the call that the dispatcher hands them once
+// it is authorized.
+package api
+
+import (
+	"time"
+
+	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/metrics"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
+	"github.com/nimbo-project/nimbo/nimbus/internal/election"
+	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	blobsync "github.com/nimbo-project/nimbo/sync"
+	"github.com/nimbo-project/nimbo/upload"
+)
+
+// Service is what the calls are answered from.
+type Service struct {
+	Settings    *conf.Settings
+	Store       *blobstore.Store
+	Mirror      *blobsync.Mirror
+	Transfers   *upload.Transfers
+	State       *state.State
+	Definitions *stored.Definitions
+	Role        *leader.Role
+	Registry    *election.Registry
+	Policy      *auth.Policy
+	AccessLog   *AccessLog
+	Metrics     *metrics.Nimbus
+	Started     time.Time
+}
+
+// handlers implements wire.Nimbus.
+type handlers struct{}
+
+// Processor returns what an rpc.Server runs.
+func (s *Service) Processor() thrift.TProcessor {
+	return thrift.WrapProcessor(wire.NewNimbusProcessor(handlers{}), s.receive)
+}

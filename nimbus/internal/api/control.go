@@ -1,0 +1,76 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+)
+
+// The calls that submit a topology or change one, and those that read back how its workers were tuned.
+
+func (h handlers) SubmitTopology(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology) error {
+	return h.SubmitTopologyWithOpts(ctx, name, jar, confJSON, code, nil)
+}
+
+func (handlers) SubmitTopologyWithOpts(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology, options *wire.SubmitOptions) error {
+	submission := leader.Submission{Name: name, Jar: jar, ConfJSON: confJSON, Code: code}
+	if options != nil {
+		submission.Inactive = options.InitialStatus == wire.TopologyInitialStatus_INACTIVE
+		submission.Credentials = cmp.Or(options.Creds, &wire.Credentials{}).Creds
+	}
+	return do(ctx, name, func(c *call) error { return c.term.Submit(c.caller, submission) })
+}
+
+func (h handlers) KillTopology(ctx context.Context, name string) error {
+	return h.KillTopologyWithOpts(ctx, name, nil)
+}
+
+func (handlers) KillTopologyWithOpts(ctx context.Context, name string, options *wire.KillOptions) error {
+	wait := cmp.Or(options, &wire.KillOptions{}).WaitSecs
+	return do(ctx, name, func(c *call) error { return c.term.Kill(c.topology.ID, wait) })
+}
+
+func (handlers) Activate(ctx context.Context, name string) error {
+	return do(ctx, name, func(c *call) error { return c.term.SetStatus(c.topology.ID, wire.TopologyStatus_ACTIVE) })
+}
+
+func (handlers) Deactivate(ctx context.Context, name string) error {
+	return do(ctx, name, func(c *call) error { return c.term.SetStatus(c.topology.ID, wire.TopologyStatus_INACTIVE) })
+}
+
+func (handlers) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {
+	options = cmp.Or(options, &wire.RebalanceOptions{})
+	return do(ctx, name, func(c *call) error { return c.term.Rebalance(c.caller, c.topology.ID, options) })
+}
+
+func (handlers) Debug(ctx context.Context, name, component string, enable bool, percent float64) error {
+	return do(ctx, name, func(c *call) error { return c.term.Debug(c.topology.ID, component, enable, percent) })
+}
+
+func (handlers) UploadNewCredentials(ctx context.Context, name string, credentials *wire.Credentials) error {
+	credentials = cmp.Or(credentials, &wire.Credentials{})
+	return do(ctx, name, func(c *call) error {
+		return c.term.AddCredentials(c.topology.ID, cmp.Or(credentials.GetTopoOwner(), c.caller.User), credentials.Creds)
+	})
+}
+
+func (handlers) SetLogConfig(ctx context.Context, id string, config *wire.LogConfig) error {
+	levels := cmp.Or(config, &wire.LogConfig{}).NamedLoggerLevel
+	return do(ctx, id, func(c *call) error { return c.term.SetLogLevels(id, levels) })
+}
+
+func (handlers) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, error) {
+	return answer(ctx, id, func(c *call) (*wire.LogConfig, error) { return c.State.LogConfig(c.ctx, id) })
+}
+
+func (handlers) SetWorkerProfiler(ctx context.Context, id string, request *wire.ProfileRequest) error {
+	return do(ctx, id, func(c *call) error { return c.term.Profile(id, request) })
+}
+
+func (handlers) GetComponentPendingProfileActions(ctx context.Context, id, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
+	return answer(ctx, id, func(c *call) ([]*wire.ProfileRequest, error) {
+		return c.State.ProfileRequests(c.ctx, c.topology, component, action)
+	})
+}

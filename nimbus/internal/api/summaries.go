@@ -1,0 +1,121 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/report"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+func (handlers) GetLeader(ctx context.Context) (*wire.NimbusSummary, error) {
+	return answer(ctx, "", func(c *call) (*wire.NimbusSummary, error) {
+		summary, _, err := c.Registry.Leader(c.ctx)
+		return summary, err
+	})
+}
+
+func (handlers) GetNimbusConf(ctx context.Context) (string, error) {
+	return answer(ctx, "", func(c *call) (string, error) { return string(c.Settings.Storm.WithoutSecrets().JSON()), nil })
+}
+
+func (handlers) GetClusterInfo(ctx context.Context) (*wire.ClusterSummary, error) {
+	return answer(ctx, "", func(c *call) (_ *wire.ClusterSummary, err error) {
+		// Storm 1.0's clients find the leader here, so an election gets its moment to end. Others want the rest regardless.
+		_, _, _ = c.Registry.Leader(c.ctx)
+		info := &wire.ClusterSummary{NimbusUptimeSecs: new(int32(time.Since(c.Started).Seconds()))}
+		if info.Nimbuses, err = c.Registry.Nimbuses(c.ctx); err != nil {
+			return nil, err
+		}
+		if info.Topologies, err = c.summaries(); err != nil {
+			return nil, err
+		}
+		info.Supervisors, err = c.supervisors()
+		return info, err
+	})
+}
+
+func (c *call) supervisors() ([]*wire.SupervisorSummary, error) {
+	all, err := c.Role.Topologies().Supervisors(c.ctx)
+	summaries := make([]*wire.SupervisorSummary, 0, len(all))
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		summaries = append(summaries, report.Supervisor(id, all[id], c.term != nil && c.term.Blacklisted(all[id].Hostname)))
+	}
+	return summaries, err
+}
+
+func (handlers) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySummary, error) {
+	return answer(ctx, "", func(c *call) ([]*wire.TopologySummary, error) { return c.summaries() })
+}
+
+func (c *call) summaries() ([]*wire.TopologySummary, error) {
+	topologies, err := c.Role.Topologies().All(c.ctx)
+	if err != nil {
+		return nil, err
+	}
+	replicas, err := c.replicas(topologies...)
+	summaries := make([]*wire.TopologySummary, len(topologies))
+	for i, t := range topologies {
+		summaries[i] = report.Summary(t, replicas[t.ID], time.Now())
+	}
+	return summaries, err
+}
+
+func (handlers) GetTopologySummary(ctx context.Context, id string) (*wire.TopologySummary, error) {
+	return summary(ctx, id)
+}
+
+func (handlers) GetTopologySummaryByName(ctx context.Context, name string) (*wire.TopologySummary, error) {
+	return summary(ctx, name)
+}
+
+func summary(ctx context.Context, key string) (*wire.TopologySummary, error) {
+	return answer(ctx, key, func(c *call) (*wire.TopologySummary, error) {
+		replicas, err := c.replicas(c.topology)
+		return report.Summary(c.topology, replicas[c.topology.ID], time.Now()), err
+	})
+}
+
+// replicas returns how many Nimbuses have each topology's code, by id.
+func (c *call) replicas(topologies ...*topology.Topology) (map[string]int, error) {
+	var ids []string
+	var contents []blobstore.Content
+	for _, t := range topologies {
+		if t.Definition != nil {
+			ids = append(ids, t.ID)
+			contents = append(contents, c.Definitions.CodeBlob(t.ID))
+		}
+	}
+	counts, _, err := c.Mirror.Replicas(c.ctx, contents...)
+	byID := make(map[string]int, len(counts))
+	for i, count := range counts {
+		byID[ids[i]] = count
+	}
+	return byID, err
+}
+
+func (handlers) GetTopologyConf(ctx context.Context, id string) (string, error) {
+	return answer(ctx, id, func(c *call) (string, error) { return string(c.topology.Conf().WithoutSecrets().JSON()), nil })
+}
+
+func (handlers) GetUserTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
+	return answer(ctx, id, func(c *call) (*wire.StormTopology, error) { return c.topology.Definition.Code, nil })
+}
+
+func (handlers) GetTopology(ctx context.Context, id string) (*wire.StormTopology, error) {
+	return answer(ctx, id, func(c *call) (*wire.StormTopology, error) { return c.topology.Definition.System(), nil })
+}
+
+func (handlers) IsTopologyNameAllowed(ctx context.Context, name string) (bool, error) {
+	return answer(ctx, name, func(c *call) (bool, error) {
+		_, err := c.Role.Topologies().ByName(c.ctx, name)
+		if topology.IsNotAlive(err) {
+			return topology.CheckName(name) == nil, nil
+		}
+		return false, err
+	})
+}
