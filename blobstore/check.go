@@ -70,7 +70,7 @@ func (s *Store) Check(ctx context.Context, options CheckOptions) (Checked, error
 	if err != nil {
 		return c.result, err
 	}
-	if c.copied, err = s.listHistories(ctx, after.Revision); err != nil {
+	if c.copied, err = s.listHistories(ctx, after.Revision, !options.Repair); err != nil {
 		return c.result, err
 	}
 	if c.objects, err = s.listObjects(ctx); err != nil {

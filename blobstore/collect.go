@@ -61,7 +61,7 @@ func (s *Store) Collect(ctx context.Context, dryRun bool) (c Collected, err erro
 	if c.Uploads, err = s.revokeExpired(ctx, dryRun); err != nil {
 		return c, err
 	}
-	g, err := s.findGarbage(ctx, horizon)
+	g, err := s.findGarbage(ctx, horizon, dryRun)
 	if errors.Is(err, errOvertaken) { // the rest is that one's work
 		return c, nil
 	} else if err != nil {
@@ -88,10 +88,11 @@ type horizon struct {
 
 // condemn moves the horizon to the last commit that has been in the bucket for the retention time.
 func (s *Store) condemn(ctx context.Context, dryRun bool) (horizon, error) {
-	h, _, err := s.flush(ctx)
+	log, err := s.readOrFlushLog(ctx, dryRun)
 	if err != nil {
 		return horizon{}, err
 	}
+	h := log.head
 	entries, err := s.listRecords(ctx, h.Horizon)
 	if err != nil {
 		return horizon{}, err
@@ -142,7 +143,7 @@ func (s *Store) revokeExpired(ctx context.Context, dryRun bool) (uploads int, er
 		}))
 }
 
-func (s *Store) findGarbage(ctx context.Context, limit horizon) (g garbage, err error) {
+func (s *Store) findGarbage(ctx context.Context, limit horizon, dryRun bool) (g garbage, err error) {
 	objects, err := s.listObjects(ctx)
 	if err != nil {
 		return g, err
@@ -158,7 +159,7 @@ func (s *Store) findGarbage(ctx context.Context, limit horizon) (g garbage, err 
 	if err != nil {
 		return g, err
 	}
-	live, dead, err := s.sortRecords(ctx, limit, objects)
+	live, dead, err := s.sortRecords(ctx, limit, objects, dryRun)
 	if err != nil {
 		return g, err
 	}
@@ -180,7 +181,7 @@ func (s *Store) findGarbage(ctx context.Context, limit horizon) (g garbage, err 
 }
 
 // sortRecords returns the objects that current and restorable records point at, and the records that are neither.
-func (s *Store) sortRecords(ctx context.Context, limit horizon, objects map[string]bucket.Entry) (live map[string]bool, dead [][]recordEntry, err error) {
+func (s *Store) sortRecords(ctx context.Context, limit horizon, objects map[string]bucket.Entry, dryRun bool) (live map[string]bool, dead [][]recordEntry, err error) {
 	records, at, err := s.Records(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -189,7 +190,7 @@ func (s *Store) sortRecords(ctx context.Context, limit horizon, objects map[stri
 	for _, r := range records {
 		live[r.Object], current[keyHash(r.Key)] = true, r.Revision
 	}
-	histories, err := s.listHistories(ctx, at)
+	histories, err := s.listHistories(ctx, at, dryRun)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -216,8 +217,8 @@ func (s *Store) sortRecords(ctx context.Context, limit horizon, objects map[stri
 			case i+1 < len(history):
 				over = history[i+1].revision.Compare(limit.Revision) <= 0
 			default:
-				// The key's last word. If that is content, ZooKeeper has lost the key, and a repair will want it. The
-				// newest record of all stays too: it is what gives an old ZooKeeper snapshot away.
+				// The key's newest record. If that is content, ZooKeeper has lost the key, and a repair will want it. The
+				// newest record of all stays too: it is how Nimbo detects an old ZooKeeper snapshot.
 				over = !stored && entry.revision.Compare(limit.Revision) <= 0 && entry.revision.Sequence != at.Sequence
 			}
 			if over {
@@ -241,6 +242,8 @@ func (s *Store) learnObjects(ctx context.Context, histories map[string][]recordE
 		for _, entry := range history {
 			if object, ok := s.collector.objects[entry.Name]; ok {
 				known[entry.Name] = object
+			} else if entry.uncopied != nil {
+				known[entry.Name] = entry.uncopied.Object
 			} else if entry.revision != current[hash] {
 				unknown = append(unknown, entry.Name)
 			}

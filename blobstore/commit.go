@@ -16,11 +16,13 @@ import (
 
 const (
 	maxBatch = 256
+	// maxTransaction leaves room for the head in a request to ZooKeeper.
+	maxTransaction = coord.MaxRequest - 1024
 	// batchTimeout bounds the attempts at one batch, and the search for the outcome of one whose reply was lost.
 	batchTimeout = time.Minute
 )
 
-// A change is a commit that waits for its turn.
+// A change is one key's part in a transaction.
 type change struct {
 	key    string
 	source string // another key that next needs to see, if any
@@ -28,10 +30,17 @@ type change struct {
 	next       func(view) (Record, error)
 	conditions []coord.Op
 	imported   bool
+}
+
+// A transaction is changes to different keys that are committed together, with consecutive revisions.
+type transaction struct {
+	changes    []*change
+	required   []string // keys that have to exist
+	conditions []coord.Op
 
 	ctx        context.Context
 	generation int64
-	record     *Record
+	records    []*Record // one for each change
 	done       chan error
 }
 
@@ -41,22 +50,37 @@ type view struct {
 	current, source *Record
 }
 
-// commitQueue lets the concurrent commits of a process share one transaction.
+// commitQueue lets the concurrent transactions of a process share one of ZooKeeper's.
 type commitQueue struct {
 	mu      sync.Mutex
-	waiting []*change
+	waiting []*transaction
 	running bool
 }
 
 // commit applies the change in ZooKeeper, then makes it durable in the bucket.
-func (s *Store) commit(ctx context.Context, c *change) (_ *Record, err error) {
-	if c.generation, err = s.writable(ctx); err != nil {
+func (s *Store) commit(ctx context.Context, c *change) (*Record, error) {
+	records, err := s.apply(ctx, &transaction{changes: []*change{c}})
+	if err != nil {
 		return nil, err
 	}
-	c.ctx, c.done = ctx, make(chan error, 1)
+	crashpoint.At("commit.applied")
+	if err := s.MakeDurable(ctx, records...); err != nil {
+		return nil, err
+	}
+	crashpoint.At("commit.copied")
+	return records[0], nil
+}
+
+// apply commits in ZooKeeper alone.
+func (s *Store) apply(ctx context.Context, t *transaction) (_ []*Record, err error) {
+	if t.generation, err = s.writable(ctx); err != nil {
+		return nil, err
+	}
+	t.ctx = ctx
+	t.done = make(chan error, 1)
 	q := &s.commits
 	q.mu.Lock()
-	q.waiting = append(q.waiting, c)
+	q.waiting = append(q.waiting, t)
 	if !q.running {
 		q.running = true
 		go s.runCommits()
@@ -64,28 +88,34 @@ func (s *Store) commit(ctx context.Context, c *change) (_ *Record, err error) {
 	q.mu.Unlock()
 
 	select {
-	case err = <-c.done:
+	case err = <-t.done:
 	case <-ctx.Done():
-		err = fmt.Errorf("gave up waiting for the commit of %q, which may still happen: %w", c.key, context.Cause(ctx))
+		err = fmt.Errorf("gave up waiting for the commit of %q, which may still happen: %w", t.changes[0].key, context.Cause(ctx))
 	}
 	if err != nil {
 		return nil, err
 	}
-	crashpoint.At("commit.applied")
-	if err := s.makeDurable(ctx, c.record); err != nil {
-		return nil, fmt.Errorf("the change to %q took effect, but is not known to be durable yet: %w", c.key, err)
-	}
-	crashpoint.At("commit.copied")
-	return c.record, nil
+	return t.records, nil
 }
 
-func (s *Store) makeDurable(ctx context.Context, r *Record) error {
-	if err := s.copyRecord(ctx, r); err != nil {
+// MakeDurable copies the records that Apply returned to the bucket. If it fails, a running Nimbus copies them later.
+func (s *Store) MakeDurable(ctx context.Context, records ...*Record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	if err := s.copyInGeneration(ctx, records); err != nil {
+		return fmt.Errorf("the change to %q took effect, but is not known to be durable yet: %w", records[0].Key, err)
+	}
+	return nil
+}
+
+func (s *Store) copyInGeneration(ctx context.Context, records []*Record) error {
+	if err := inParallel(ctx, records, s.copyRecord); err != nil {
 		return err
 	}
-	// A recovery may have listed the bucket before the record got there.
+	// A recovery may have listed the bucket before the records got there.
 	generation, err := s.writable(ctx)
-	if err == nil && generation != r.Revision.Generation {
+	if err == nil && generation != records[0].Revision.Generation {
 		return recovered(generation)
 	}
 	return err
@@ -101,52 +131,68 @@ func (s *Store) runCommits() {
 			}
 			batch, err = s.attempt(ctx, batch)
 		}
-		for _, c := range batch {
-			c.done <- err
+		for _, t := range batch {
+			t.done <- err
 		}
 		cancel()
 	}
 }
 
-// take returns the next batch, which changes no key twice, or nil to end the run.
-func (q *commitQueue) take() (batch []*change) {
+// take returns the next batch, or nil to end the run. No transaction in it reads a key that an earlier one changes.
+func (q *commitQueue) take() (batch []*transaction) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	keys := map[string]bool{}
-	q.waiting = slices.DeleteFunc(q.waiting, func(c *change) bool {
-		if keys[c.key] || len(batch) == maxBatch {
+	changed := map[string]bool{}
+	q.waiting = slices.DeleteFunc(q.waiting, func(t *transaction) bool {
+		if len(batch) == maxBatch || slices.ContainsFunc(t.reads(), func(key string) bool { return changed[key] }) {
 			return false
 		}
-		keys[c.key], batch = true, append(batch, c)
+		for _, c := range t.changes {
+			changed[c.key] = true
+		}
+		batch = append(batch, t)
 		return true
 	})
 	q.running = batch != nil
 	return batch
 }
 
-// attempt sends one transaction and answers the changes that it settles. It returns the others.
-func (s *Store) attempt(ctx context.Context, batch []*change) (left []*change, err error) {
+// reads returns the keys that the transaction depends on.
+func (t *transaction) reads() []string {
+	keys := slices.Clone(t.required)
+	for _, c := range t.changes {
+		keys = append(keys, c.key)
+		if c.source != "" {
+			keys = append(keys, c.source)
+		}
+	}
+	return keys
+}
+
+// attempt sends one request to ZooKeeper and answers the transactions that it decides. It returns the others.
+func (s *Store) attempt(ctx context.Context, batch []*transaction) (left []*transaction, err error) {
 	h, nodes, err := s.readState(ctx, batch)
 	if err != nil {
 		return batch, err
 	}
-	var sent []*change
-	ops, owners, size := []coord.Op{h.set()}, []*change{nil}, 1024
-	for _, c := range batch {
-		own, err := c.plan(h, nodes)
-		if err != nil {
-			c.done <- err
-			continue
+	var sent []*transaction
+	ops := []coord.Op{h.set()}
+	owners := []*transaction{nil} // of ops
+	room := maxTransaction
+	for _, t := range batch {
+		own, size, err := t.plan(h, nodes)
+		switch {
+		case err != nil:
+			t.done <- err
+		case size > room:
+			left = append(left, t)
+		default:
+			room -= size
+			h.Sequence += int64(len(t.changes))
+			sent = append(sent, t)
+			ops = append(ops, own...)
+			owners = append(owners, slices.Repeat([]*transaction{t}, len(own))...)
 		}
-		for _, op := range own {
-			size += op.Size()
-		}
-		if size > coord.MaxRequest && len(sent) > 0 {
-			left = append(left, c)
-			continue
-		}
-		h.Sequence++
-		sent, ops, owners = append(sent, c), append(ops, own...), append(owners, slices.Repeat([]*change{c}, len(own))...)
 	}
 	if len(sent) == 0 {
 		return nil, nil
@@ -158,17 +204,18 @@ func (s *Store) attempt(ctx context.Context, batch []*change) (left []*change, e
 	if failed, ok := errors.AsType[*coord.OpError](err); ok && failed.Index > 0 {
 		culprit := owners[failed.Index]
 		culprit.done <- err
-		sent, err = slices.DeleteFunc(sent, func(c *change) bool { return c == culprit }), nil
+		sent = slices.DeleteFunc(sent, func(t *transaction) bool { return t == culprit })
+		err = nil
 	} else if errors.Is(err, coord.ErrVersion) {
 		err = nil
 	} else if errors.Is(err, coord.ErrUncertain) {
-		landed, err = s.settle(ctx, h.version, sent[0].record)
+		landed, err = s.findOutcome(ctx, h.version, sent[0].records[0])
 	}
 	if !landed {
 		return append(sent, left...), err
 	}
-	for _, c := range sent {
-		c.done <- nil
+	for _, t := range sent {
+		t.done <- nil
 	}
 	return left, nil
 }
@@ -185,16 +232,18 @@ func (nodes blobNodes) record(key string) (*Record, error) {
 }
 
 // readState reads the head before the keys, so that a transaction built on keys that have since changed fails.
-func (s *Store) readState(ctx context.Context, batch []*change) (head, blobNodes, error) {
+func (s *Store) readState(ctx context.Context, batch []*transaction) (head, blobNodes, error) {
 	h, err := s.readHead(ctx)
+	if err == nil && s.wentBack() {
+		err = s.check(ctx)
+	}
 	if err != nil {
 		return h, nil, err
 	}
 	var names []string
-	for _, c := range batch {
-		names = append(names, escapeKey(c.key))
-		if c.source != "" {
-			names = append(names, escapeKey(c.source))
+	for _, t := range batch {
+		for _, key := range t.reads() {
+			names = append(names, escapeKey(key))
 		}
 	}
 	nodes := blobNodes{}
@@ -204,33 +253,63 @@ func (s *Store) readState(ctx context.Context, batch []*change) (head, blobNodes
 	})
 }
 
-// plan makes c.record the revision after h, and returns the operations that commit it.
-func (c *change) plan(h head, nodes blobNodes) ([]coord.Op, error) {
-	if err := c.ctx.Err(); err != nil {
-		return nil, err
+// plan makes t.records the revisions after h, and returns the operations that commit them.
+func (t *transaction) plan(h head, nodes blobNodes) (ops []coord.Op, size int, err error) {
+	if err := t.ctx.Err(); err != nil {
+		return nil, 0, err
 	}
-	if h.Generation != c.generation {
-		return nil, recovered(h.Generation)
+	if h.Generation != t.generation {
+		return nil, 0, recovered(h.Generation)
 	}
+	for _, key := range t.required {
+		if _, exists := nodes[escapeKey(key)]; !exists {
+			return nil, 0, notFound(key)
+		}
+	}
+	t.records = nil
+	for _, c := range t.changes {
+		r, own, err := c.plan(h, nodes)
+		if err != nil {
+			return nil, 0, err
+		}
+		h.Sequence++
+		t.records = append(t.records, r)
+		ops = append(ops, own...)
+	}
+	ops = append(ops, t.conditions...)
+	for _, op := range ops {
+		size += op.Size()
+	}
+	if size > maxTransaction {
+		return nil, 0, fmt.Errorf("%w: it has %d bytes", coord.ErrTooLarge, size)
+	}
+	return ops, size, nil
+}
+
+// plan returns the key's record for the revision after h, and the operations that commit it.
+func (c *change) plan(h head, nodes blobNodes) (*Record, []coord.Op, error) {
 	current, err := nodes.record(c.key)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	source, err := nodes.record(c.source)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r, err := c.next(view{head: h, current: current, source: source})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	r.Format, r.Key, r.Operation, r.Time = formatVersion, c.key, newID(), time.Now().UTC().Truncate(time.Millisecond)
-	r.Revision, r.Imported = Revision{Generation: h.Generation, Sequence: h.Sequence + 1}, c.imported
+	r.Format = formatVersion
+	r.Key = c.key
+	r.Revision = Revision{Generation: h.Generation, Sequence: h.Sequence + 1}
+	r.Operation = newID()
+	r.Imported = c.imported
+	r.Time = time.Now().UTC().Truncate(time.Millisecond)
 	data, err := r.encode()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	c.record = &r
 
 	write := coord.Create(blobPath(c.key), data)
 	if r.Deleted {
@@ -238,12 +317,12 @@ func (c *change) plan(h head, nodes blobNodes) ([]coord.Op, error) {
 	} else if current != nil {
 		write = coord.Set(blobPath(c.key), data, coord.AnyVersion)
 	}
-	return append([]coord.Op{write, coord.Create(logPath(r.Revision.Sequence), data)}, c.conditions...), nil
+	return &r, append([]coord.Op{write, coord.Create(logPath(r.Revision.Sequence), data)}, c.conditions...), nil
 }
 
-// settle finds out whether a transaction whose reply was lost happened. Once the head has left the version that the
+// findOutcome finds out whether a transaction whose reply was lost happened. Once the head has left the version that the
 // transaction expects, it cannot happen any more, and the log has the answer.
-func (s *Store) settle(ctx context.Context, version int32, first *Record) (landed bool, err error) {
+func (s *Store) findOutcome(ctx context.Context, version int32, first *Record) (landed bool, err error) {
 	h, err := s.readHead(ctx)
 	for err != nil || h.version == version {
 		if err == nil {

@@ -20,6 +20,7 @@ func (h head) set() coord.Op { return coord.Set(headPath, toJSON(h), h.version) 
 
 // readHead sees every commit that finished before the call.
 func (s *Store) readHead(ctx context.Context) (head, error) {
+	seen := s.newestSeen()
 	if err := s.zk.Sync(ctx); err != nil {
 		return head{}, err
 	}
@@ -28,7 +29,11 @@ func (s *Store) readHead(ctx context.Context) (head, error) {
 		return head{}, err
 	}
 	h := head{version: node.Version}
-	return h, decodeJSON(headPath, node.Data, &h)
+	if err := decodeJSON(headPath, node.Data, &h); err != nil {
+		return h, err
+	}
+	s.noteHead(seen, h.Revision)
+	return h, nil
 }
 
 // Head returns the latest revision, or the zero one if there is no store yet. It does not ask the bucket.

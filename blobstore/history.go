@@ -18,24 +18,37 @@ func ParseRevision(text string) (r Revision, err error) {
 }
 
 // History returns the key's records that have not been condemned, oldest first. It is ErrNotFound if there are none.
+// It only reads. While the bucket and ZooKeeper are not a pair, it returns what the bucket has.
 func (s *Store) History(ctx context.Context, key string) ([]*Record, error) {
-	h, _, err := s.flush(ctx)
-	if err != nil {
+	log, err := s.inspectLog(ctx)
+	paired := err == nil
+	if errors.Is(err, ErrMismatch) {
+		log = logState{}
+	} else if err != nil {
 		return nil, err
 	}
-	entries, err := s.listRecords(ctx, Revision{})
-	if err != nil {
+	entries, listErr := s.listWithUncopied(ctx, log.uncopied)
+	if listErr != nil {
+		return nil, listErr
+	}
+	if len(entries) == 0 && !paired { // most likely the wrong bucket
 		return nil, err
 	}
 	hash := keyHash(key)
-	entries = slices.DeleteFunc(entries, func(e recordEntry) bool { return e.keyHash != hash || e.revision.Compare(h.Revision) > 0 })
+	entries = slices.DeleteFunc(entries, func(e recordEntry) bool {
+		return e.keyHash != hash || paired && e.revision.Compare(log.head.Revision) > 0
+	})
 	var names []string
+	var history []*Record
 	for i, entry := range entries {
-		if i+1 == len(entries) || entries[i+1].revision.Compare(h.Horizon) > 0 {
+		switch {
+		case i+1 < len(entries) && entries[i+1].revision.Compare(log.head.Horizon) <= 0:
+		case entry.uncopied != nil:
+			history = append(history, entry.uncopied)
+		default:
 			names = append(names, entry.Name)
 		}
 	}
-	var history []*Record
 	err = s.readRecords(ctx, names, func(_ string, r *Record, damage error) error {
 		history = append(history, r)
 		return damage
@@ -55,6 +68,9 @@ func byRevision(a, b *Record) int { return a.Revision.Compare(b.Revision) }
 // Restore gives a key the content of an earlier revision again, and returns that revision's record. The zero Revision
 // undoes the latest overwrite or delete. A key that exists keeps its ACL; a deleted one gets its old ACL back.
 func (s *Store) Restore(ctx context.Context, key string, revision Revision, dryRun bool) (*Record, error) {
+	if _, err := s.writable(ctx); err != nil {
+		return nil, err
+	}
 	history, err := s.History(ctx, key)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package blobstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -19,6 +20,8 @@ type recordEntry struct {
 	bucket.Entry
 	revision Revision
 	keyHash  string
+	// uncopied is set for a commit that so far only ZooKeeper's log has.
+	uncopied *Record
 }
 
 // listRecords returns the bucket's records after a revision, oldest first.
@@ -35,12 +38,14 @@ func (s *Store) listRecords(ctx context.Context, after Revision) ([]recordEntry,
 	return entries, nil
 }
 
-// listHistories returns all records up to a committed revision, by key hash and oldest first.
-func (s *Store) listHistories(ctx context.Context, upTo Revision) (map[string][]recordEntry, error) {
-	if _, _, err := s.flush(ctx); err != nil {
+// listHistories returns all records up to a committed revision, by key hash and oldest first. Unless readOnly is set, it
+// first copies those that the bucket lacks.
+func (s *Store) listHistories(ctx context.Context, upTo Revision, readOnly bool) (map[string][]recordEntry, error) {
+	log, err := s.readOrFlushLog(ctx, readOnly)
+	if err != nil {
 		return nil, err
 	}
-	entries, err := s.listRecords(ctx, Revision{})
+	entries, err := s.listWithUncopied(ctx, log.uncopied)
 	histories := map[string][]recordEntry{}
 	for _, entry := range entries {
 		if entry.revision.Compare(upTo) <= 0 {
@@ -48,6 +53,19 @@ func (s *Store) listHistories(ctx context.Context, upTo Revision) (map[string][]
 		}
 	}
 	return histories, err
+}
+
+// listWithUncopied returns the bucket's records and the given ones, oldest first.
+func (s *Store) listWithUncopied(ctx context.Context, uncopied []*Record) ([]recordEntry, error) {
+	entries, err := s.listRecords(ctx, Revision{})
+	for _, r := range uncopied {
+		i, copied := slices.BinarySearchFunc(entries, r.Revision, func(e recordEntry, r Revision) int { return e.revision.Compare(r) })
+		if !copied {
+			entry := recordEntry{Entry: bucket.Entry{Name: recordName(r)}, revision: r.Revision, keyHash: keyHash(r.Key), uncopied: r}
+			entries = slices.Insert(entries, i, entry)
+		}
+	}
+	return entries, err
 }
 
 // listObjects returns the objects that Nimbo wrote, by Content.Object.

@@ -54,31 +54,51 @@ func (s *Store) readLogEntries(ctx context.Context, names []string) (records []*
 	return records, err
 }
 
-// flush copies to the bucket whatever a crashed or cut-off writer committed and did not copy. Every commit up to the
-// returned head is in the bucket afterwards. It also returns the names in the log up to there, oldest first.
-func (s *Store) flush(ctx context.Context) (head, []string, error) {
+// logState is what ZooKeeper's log holds up to a head.
+type logState struct {
+	head     head
+	names    []string  // oldest first
+	uncopied []*Record // the commits among them that the bucket lacks
+}
+
+// inspectLog writes nothing.
+func (s *Store) inspectLog(ctx context.Context) (log logState, err error) {
 	generation, err := s.writable(ctx)
 	if err != nil {
-		return head{}, nil, err
+		return log, err
 	}
-	h, err := s.readHead(ctx)
-	if err != nil {
-		return h, nil, err
+	if log.head, err = s.readHead(ctx); err != nil {
+		return log, err
 	}
-	if h.Generation != generation {
-		return h, nil, recovered(h.Generation)
+	if log.head.Generation != generation {
+		return log, recovered(log.head.Generation)
 	}
 	names, err := s.zk.Children(ctx, logDir)
-	names = slices.DeleteFunc(names, func(name string) bool { return name > logName(h.Sequence) })
-	if err != nil || len(names) == 0 {
-		return h, nil, err
+	log.names = slices.DeleteFunc(names, func(name string) bool { return name > logName(log.head.Sequence) })
+	if err != nil || len(log.names) == 0 {
+		return log, err
 	}
-	slices.Sort(names)
-	missing, err := s.uncopied(ctx, h.Generation, names)
-	if err != nil {
-		return h, nil, err
+	slices.Sort(log.names)
+	log.uncopied, err = s.uncopied(ctx, generation, log.names)
+	return log, err
+}
+
+// flush copies to the bucket whatever a crashed or cut-off writer committed and did not copy. Every commit up to the
+// returned head is in the bucket afterwards.
+func (s *Store) flush(ctx context.Context) (logState, error) {
+	log, err := s.inspectLog(ctx)
+	if err == nil {
+		err = inParallel(ctx, log.uncopied, s.copyRecord)
 	}
-	return h, names, inParallel(ctx, missing, s.copyRecord)
+	log.uncopied = nil
+	return log, err
+}
+
+func (s *Store) readOrFlushLog(ctx context.Context, readOnly bool) (logState, error) {
+	if readOnly {
+		return s.inspectLog(ctx)
+	}
+	return s.flush(ctx)
 }
 
 // uncopied returns the commits among the log's sorted names that the bucket has never had.
@@ -103,11 +123,12 @@ func (s *Store) uncopied(ctx context.Context, generation int64, names []string) 
 
 // tidyLog flushes the log and then trims it, oldest first.
 func (s *Store) tidyLog(ctx context.Context) error {
-	h, names, err := s.flush(ctx)
+	log, err := s.flush(ctx)
 	if err != nil {
 		return err
 	}
-	s.backlog.removeUpTo(h.Revision)
+	s.backlog.removeUpTo(log.head.Revision)
+	names := log.names
 	old := sort.Search(len(names), func(i int) bool {
 		records, readErr := s.readLogEntries(ctx, names[i:i+1])
 		err = errors.Join(err, readErr)

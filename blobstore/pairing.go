@@ -21,6 +21,9 @@ const (
 	checkTimeout  = 30 * time.Second
 )
 
+// runRecover is the way out of a mismatch in which the bucket is right.
+const runRecover = "run `nimbo recover` to bring back blobs and topologies, or run `nimbo blobstore recover` for the blobs alone"
+
 // The states of a store in ZooKeeper.
 const (
 	stateInitialising = "initialising"
@@ -62,6 +65,8 @@ type pairing struct {
 	began    time.Time // zero when a check has failed since
 	failure  error     // of the latest check
 	mismatch *mismatch // stands until a check passes
+	newest   Revision  // the highest head that this process has read
+	rewound  bool      // it has read a lower one since, and no check has passed after that
 }
 
 // mismatch is an ErrMismatch that names both sides and the way out.
@@ -101,11 +106,11 @@ func (s *Store) check(ctx context.Context) error {
 		p.began, p.failure = time.Time{}, err
 		if err == nil {
 			p.identity, p.session, p.began, p.mismatch = id, session, began, nil
-		} else if m, ok := errors.AsType[*mismatch](err); ok {
-			if p.mismatch == nil && p.identity.Store != "" {
-				s.log.Error("writing and collecting have stopped", "error", err)
+			if p.rewound { // what ZooKeeper forgot was never in the bucket, and so never acknowledged
+				p.newest, p.rewound = Revision{}, false
 			}
-			p.mismatch = m
+		} else if m, ok := errors.AsType[*mismatch](err); ok {
+			s.noteMismatch(m)
 		}
 		return nil, err
 	})
@@ -115,6 +120,15 @@ func (s *Store) check(ctx context.Context) error {
 	case <-ctx.Done():
 		return fmt.Errorf("check %s: %w", s.bucket, context.Cause(ctx))
 	}
+}
+
+// noteMismatch needs the pairing's lock.
+func (s *Store) noteMismatch(m *mismatch) {
+	p := &s.pairing
+	if p.mismatch == nil && p.identity.Store != "" {
+		s.log.Error("writing and collecting have stopped", "error", m)
+	}
+	p.mismatch = m
 }
 
 func (s *Store) compare(ctx context.Context) (id identity, session int64, err error) {
@@ -163,21 +177,19 @@ func (s *Store) differences(f *format, r *registration) string {
 			b, f.Format, formatVersion, zk)
 	case r == nil && !sameEnsemble(f.Owner, zk):
 		return fmt.Sprintf("%s holds store %s of %s, but %s has no store; give this cluster its own nimbo.store.url, or, "+
-			"if it replaces the other, run `nimbo blobstore recover --take-over`", b, f.Store, f.Owner, zk)
+			"if it replaces the other, run `nimbo recover --take-over`, or `nimbo blobstore recover --take-over` for the blobs alone", b, f.Store, f.Owner, zk)
 	case r == nil:
-		return fmt.Sprintf("%s holds store %s, but %s is empty; run `nimbo blobstore recover` to rebuild it", b, f.Store, zk)
+		return fmt.Sprintf("%s holds store %s, but %s is empty; %s", b, f.Store, zk, runRecover)
 	case f.Store != r.Store:
 		return fmt.Sprintf("%s holds store %s of %s, but %s belongs to store %s; correct nimbo.store.url or storm.zookeeper.*",
 			b, f.Store, f.Owner, zk, r.Store)
 	case r.State != stateReady:
-		return fmt.Sprintf("store %s in %s is still %s in %s; wait for that to end, or run `nimbo blobstore recover`",
-			f.Store, b, r.State, zk)
+		return fmt.Sprintf("store %s in %s is still %s in %s; wait for that to end, or %s", f.Store, b, r.State, zk, runRecover)
 	case f.Generation != r.Generation && !sameEnsemble(f.Owner, zk):
 		return fmt.Sprintf("%s was taken over by %s at generation %d, and %s is at generation %d; "+
-			"stop this cluster, or take the store back with `nimbo blobstore recover --take-over`", b, f.Owner, f.Generation, zk, r.Generation)
+			"stop this cluster, or take the store back with `nimbo recover --take-over`", b, f.Owner, f.Generation, zk, r.Generation)
 	case f.Generation != r.Generation:
-		return fmt.Sprintf("%s is at generation %d, but %s is at generation %d; run `nimbo blobstore recover`",
-			b, f.Generation, zk, r.Generation)
+		return fmt.Sprintf("%s is at generation %d, but %s is at generation %d; %s", b, f.Generation, zk, r.Generation, runRecover)
 	}
 	return ""
 }
@@ -198,8 +210,7 @@ func (s *Store) checkHead(ctx context.Context) error {
 		return err
 	}
 	return &mismatch{stale: true, detail: fmt.Sprintf(
-		"%s has revision %s, but %s ends at %s, as if restored from an old snapshot; run `nimbo blobstore recover`",
-		s.bucket, newest, s.zk.Location(), h.Revision)}
+		"%s has revision %s, but %s ends at %s, as if restored from an old snapshot; %s", s.bucket, newest, s.zk.Location(), h.Revision, runRecover)}
 }
 
 // writable returns the store's generation if a recent check, in this session, found a pair.
@@ -211,7 +222,7 @@ func (s *Store) writable(ctx context.Context) (generation int64, err error) {
 	for range 3 {
 		p := &s.pairing
 		p.mu.Lock()
-		fresh, generation := p.session == session && time.Since(p.began) < checkValidity, p.identity.Generation
+		fresh, generation := p.session == session && !p.rewound && time.Since(p.began) < checkValidity, p.identity.Generation
 		p.mu.Unlock()
 		if fresh {
 			return generation, nil

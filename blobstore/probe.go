@@ -15,7 +15,7 @@ func (s *Store) Probe(ctx context.Context, report func(request string, err error
 	bucket.Probe(ctx, s.bucket, probesPrefix+newID(), report)
 }
 
-// Identify foresees Pair's verdict, and writes nothing. It returns the store's id, or "" if Pair would make the store.
+// Identify reports what Pair would decide, without writing. It returns the store's id, or "" if Pair would make the store.
 func (s *Store) Identify(ctx context.Context) (id string, err error) {
 	f, err := s.readFormat(ctx)
 	if err == nil {

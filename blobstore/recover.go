@@ -70,6 +70,49 @@ func (s *Store) Recover(ctx context.Context, options RecoverOptions) (result Rec
 		coord.Set(headPath, toJSON(head{Revision: Revision{Generation: r.Generation, Sequence: last}}), coord.AnyVersion))
 }
 
+// NeedsRecovery reports whether Recover has work to do, or returns the error with which it would refuse. It only reads.
+func (s *Store) NeedsRecovery(ctx context.Context, options RecoverOptions) (bool, error) {
+	if err := s.check(ctx); !errors.Is(err, ErrMismatch) {
+		return false, err
+	}
+	_, _, err := s.mayRecover(ctx, options)
+	return err == nil, err
+}
+
+// Newest returns the bucket's newest record of each of the keys that has one, tombstones included, or with no keys of
+// all. It leaves out records that cannot be read. It does not ask ZooKeeper, so it works while the two are not a pair.
+func (s *Store) Newest(ctx context.Context, keys ...string) (map[string]*Record, error) {
+	names, _, err := s.listNewest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(keys) > 0 {
+		wanted := map[string]bool{}
+		for _, key := range keys {
+			wanted[keyHash(key)] = true
+		}
+		maps.DeleteFunc(names, func(hash, _ string) bool { return !wanted[hash] })
+	}
+	records := map[string]*Record{}
+	return records, s.readRecords(ctx, slices.Collect(maps.Values(names)), func(_ string, r *Record, damage error) error {
+		if damage == nil {
+			records[r.Key] = r
+		}
+		return nil
+	})
+}
+
+// listNewest returns the name of each key's newest record in the bucket, by key hash, and the highest sequence there.
+func (s *Store) listNewest(ctx context.Context) (names map[string]string, last int64, err error) {
+	entries, err := s.listRecords(ctx, Revision{})
+	names = map[string]string{}
+	for _, entry := range entries {
+		names[entry.keyHash] = entry.Name
+		last = max(last, entry.revision.Sequence)
+	}
+	return names, last, err
+}
+
 func (s *Store) mayRecover(ctx context.Context, options RecoverOptions) (*format, *registration, error) {
 	f, err := s.readFormat(ctx)
 	if err != nil {
@@ -115,13 +158,9 @@ func (s *Store) shutOut(ctx context.Context, f *format, old, r *registration) er
 
 // readNewest returns the record of each key that exists according to the bucket, and the highest sequence there.
 func (s *Store) readNewest(ctx context.Context) (records []*Record, last int64, lost []Damage, err error) {
-	entries, err := s.listRecords(ctx, Revision{})
+	newest, last, err := s.listNewest(ctx)
 	if err != nil {
 		return nil, 0, nil, err
-	}
-	newest := map[string]string{}
-	for _, entry := range entries {
-		newest[entry.keyHash], last = entry.Name, max(last, entry.revision.Sequence)
 	}
 	objects, err := s.listObjects(ctx)
 	if err != nil {

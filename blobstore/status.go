@@ -2,7 +2,6 @@ package blobstore
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
@@ -43,14 +42,9 @@ func (s *Store) fillStatus(ctx context.Context, status *Status) error {
 		return err
 	}
 	status.Uploads = len(leases)
-	names, err := s.zk.Children(ctx, logDir)
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	slices.Sort(names)
-	uncopied, err := s.uncopied(ctx, h.Generation, names)
-	if status.Uncopied = len(uncopied); len(uncopied) > 0 {
-		status.OldestUncopied = uncopied[0].Time
+	log, err := s.inspectLog(ctx)
+	if status.Uncopied = len(log.uncopied); status.Uncopied > 0 {
+		status.OldestUncopied = log.uncopied[0].Time
 	}
 	return err
 }

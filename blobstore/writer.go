@@ -153,6 +153,16 @@ func (w *Writer) Update(ctx context.Context, key string, conditions ...coord.Op)
 
 // commit completes c with the content.
 func (w *Writer) commit(ctx context.Context, c *change, next func(view, Content) (Record, error)) (*Record, error) {
+	if err := w.finish(ctx, c, next); err != nil {
+		return nil, err
+	}
+	crashpoint.At("commit.uploaded")
+	r, err := w.store.commit(ctx, c)
+	return r, w.concluded(c.key, err)
+}
+
+// finish puts the last bytes in the bucket, and makes c trade the lease for a record of the content.
+func (w *Writer) finish(ctx context.Context, c *change, next func(view, Content) (Record, error)) error {
 	defer context.AfterFunc(ctx, func() { w.fail(context.Cause(ctx)) })()
 	object, err := w.object()
 	if err == nil {
@@ -160,20 +170,26 @@ func (w *Writer) commit(ctx context.Context, c *change, next func(view, Content)
 	}
 	if err != nil {
 		w.fail(err)
-		return nil, context.Cause(w.ctx)
+		return context.Cause(w.ctx)
 	}
-	crashpoint.At("commit.uploaded")
-
 	content := Content{Object: object, Size: w.size, SHA256: hex.EncodeToString(w.sha.Sum(nil)), CRC32C: w.crc}
-	consume := coord.Delete(leasePath(object), coord.AnyVersion)
-	c.conditions = append([]coord.Op{consume}, c.conditions...)
+	c.conditions = append([]coord.Op{w.consumeLease()}, c.conditions...)
 	c.next = func(v view) (Record, error) { return next(v, content) }
-	r, err := w.store.commit(ctx, c)
-	if consume.Caused(err) {
-		err = fmt.Errorf("the upload of %q was cut off from ZooKeeper for so long that it expired; send it again", c.key)
-	}
+	return nil
+}
+
+func (w *Writer) consumeLease() coord.Op {
+	object, _ := w.object()
+	return coord.Delete(leasePath(object), coord.AnyVersion)
+}
+
+// concluded notes the outcome of the commit, and returns the error to report.
+func (w *Writer) concluded(key string, err error) error {
 	w.committed = err == nil
-	return r, err
+	if w.consumeLease().Caused(err) {
+		return fmt.Errorf("the upload of %q was cut off from ZooKeeper for so long that it expired; send it again", key)
+	}
+	return err
 }
 
 func (w *Writer) finishObject(object string) error {
