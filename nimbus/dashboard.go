@@ -55,7 +55,7 @@ func (d dashboardSource) Topologies() topology.Source       { return d.s.role.To
 func (d dashboardSource) Status(ctx context.Context) (*status.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusWait)
 	defer cancel()
-	cluster, err := status.Read(ctx, d.s.Store, d.s.ZK)
+	cluster, err := status.Read(ctx, d.s.Store, d.s.ZK, d.s.Manifests)
 	if err != nil {
 		return nil, err
 	}

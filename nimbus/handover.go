@@ -10,24 +10,34 @@ import (
 	"github.com/nimbo-project/nimbo/internal/loop"
 )
 
-const javaPoll = 250 * time.Millisecond
+const (
+	javaPoll = 250 * time.Millisecond
+	// verdictWait is how long a call waits to learn whether a Java Nimbus has the cluster.
+	verdictWait = 10 * time.Second
+)
+
+var errNoVerdict = errors.New("it has yet to learn whether a Java Nimbus has this cluster")
 
 // awaitJava returns when no Java Nimbus is running, which may hold our port, and fails if its blobs are not imported.
-// If ZooKeeper gives no answer, it leaves the verdict to confirmHandover.
+// If ZooKeeper cannot be reached, it leaves the verdict to confirmHandover.
 func (s *service) awaitJava(ctx context.Context) error {
+	connecting, cancel := context.WithTimeout(ctx, firstCheckWait)
+	defer cancel()
+	if _, err := s.ZK.Session(connecting); err != nil {
+		return nil //nolint:nilerr // The verdict is only put off.
+	}
 	for waiting := false; ctx.Err() == nil; loop.Sleep(ctx, javaPoll) {
-		attempt, cancel := context.WithTimeout(ctx, firstCheckWait)
-		err := s.checkHandover(attempt)
-		cancel()
-		switch {
+		switch err := s.checkHandover(ctx); {
 		case errors.Is(err, handover.ErrJava) && !waiting:
 			waiting = true
 			s.setUnready("it is waiting for a Java Nimbus to stop")
 			s.Log.Warn("waiting: to take over, run `nimbo blobstore import` and stop every Java Nimbus", "reason", err)
 		case refuses(err):
 			return err
-		case err == nil || !waiting:
-			s.handedOver = err == nil
+		case err == nil:
+			close(s.handedOver)
+			return nil
+		case !waiting:
 			return nil
 		}
 	}
@@ -36,17 +46,46 @@ func (s *service) awaitJava(ctx context.Context) error {
 
 // confirmHandover returns when this Nimbus may join the others, or why it must not.
 func (s *service) confirmHandover(ctx context.Context) (verdict error) {
-	if s.handedOver {
+	if s.isHandedOver() {
 		return nil
 	}
 	loop.Until(ctx, s.Log, "looking for a Java Nimbus", func(ctx context.Context) error {
 		err := s.checkHandover(ctx)
-		if refuses(err) || errors.Is(err, handover.ErrJava) {
-			verdict, err = err, nil
+		if err == nil {
+			close(s.handedOver)
+		} else if refuses(err) || errors.Is(err, handover.ErrJava) {
+			verdict = err
+			return nil
 		}
 		return err
 	})
 	return verdict
+}
+
+func (s *service) isHandedOver() bool {
+	select {
+	case <-s.handedOver:
+		return true
+	default:
+		return false
+	}
+}
+
+// awaitHandover holds a call back until the verdict is in, since the store may lack a Java Nimbus's latest blobs.
+func (s *service) awaitHandover(ctx context.Context) error {
+	if s.isHandedOver() {
+		return nil
+	}
+	if _, err := s.ZK.Session(ctx); err != nil {
+		return err
+	}
+	select {
+	case <-s.handedOver:
+		return nil
+	case <-time.After(verdictWait):
+	case <-ctx.Done():
+	}
+	return errNoVerdict
 }
 
 func (s *service) checkHandover(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/nimbus/internal/preflight"
 	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 )
 
 // Check tries the configuration and all that Run needs, writes a report to out, and fails if it found a problem.
@@ -22,5 +23,5 @@ type Status = status.Status
 
 // ReadStatus asks ZooKeeper and the bucket, so it needs no Nimbus to be up.
 func ReadStatus(ctx context.Context, store *blobstore.Store, zk coord.Client) (*Status, error) {
-	return status.Read(ctx, store, zk)
+	return status.Read(ctx, store, zk, stored.NewManifests(stored.FromBucket(store)))
 }

@@ -32,7 +32,7 @@ func (s *service) addGauges() {
 // census is all zeros on a follower, so that a sum over the Nimbuses is right.
 func (s *service) census() leader.Census {
 	if term := s.role.Term(); term != nil {
-		return term.Census()
+		return term.Topologies.Census()
 	}
 	return leader.Census{}
 }

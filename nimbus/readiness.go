@@ -36,6 +36,11 @@ func (s *service) serving(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, sessionWait,
 		fmt.Errorf("no connection to %s (storm.zookeeper.servers)", strings.Join(s.Settings.ZooKeeper.Servers, ",")))
 	defer cancel()
-	_, err := s.ZK.Session(ctx)
-	return err
+	if _, err := s.ZK.Session(ctx); err != nil {
+		return err
+	}
+	if !s.isHandedOver() {
+		return errNoVerdict
+	}
+	return nil
 }

@@ -32,8 +32,8 @@ const (
 	// latchSession is ZooKeeper's shortest session at its default tick. A leader that loses so short a session by
 	// accident does no harm, since its writes are fenced.
 	latchSession = 4 * time.Second
-	// firstCheckWait is how long start-up waits for a verdict, on Java Nimbuses and then on the store, before it carries
-	// on without one.
+	// firstCheckWait is how long start-up waits for a ZooKeeper session, and then for a verdict on the store, before it
+	// carries on without one.
 	firstCheckWait = 2 * time.Second
 	// On a graceful stop, calls in flight have resignWait before leadership is given up, and drainWait in all.
 	resignWait = 200 * time.Millisecond
@@ -91,7 +91,8 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 
 	s, err := newService(leader.Parts{
 		Settings: settings, ZK: zk, Store: store, Mirror: mirror, Transfers: transfers, Log: log,
-		State: state.New(zk, log), Definitions: stored.NewDefinitions(store, mirror.ReadAll), ToSupervisor: toSupervisor,
+		State: state.New(zk, log), ToSupervisor: toSupervisor,
+		Definitions: stored.NewDefinitions(store, mirror.ReadAll), Manifests: stored.NewManifests(mirror.ReadAll),
 		IssueTokens: transport.UsesDigest(settings) && settings.ZooKeeperAuth(),
 	}, latchZK)
 	if err != nil {

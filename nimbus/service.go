@@ -23,8 +23,8 @@ type service struct {
 	registry *election.Registry
 	started  time.Time
 	unready  atomic.Pointer[string] // see setUnready
-	// handedOver is set before serving begins, if it is known by then that no Java Nimbus stands in the way.
-	handedOver bool
+	// handedOver closes once it is known that no Java Nimbus stands in the way.
+	handedOver chan struct{}
 }
 
 func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
@@ -37,8 +37,9 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 	if err != nil {
 		return nil, err
 	}
+	parts.Policy = policy
 	parts.Metrics = metrics.NewNimbus(parts.Store.Metrics())
-	s := &service{Parts: parts, latchZK: latchZK, started: time.Now()}
+	s := &service{Parts: parts, latchZK: latchZK, started: time.Now(), handedOver: make(chan struct{})}
 	s.addGauges()
 	s.setUnready("it is starting")
 
@@ -52,8 +53,8 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 	s.role = leader.NewRole(parts, s.registry)
 	s.api = &api.Service{
 		Settings: settings, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
-		State: parts.State, Definitions: parts.Definitions, Role: s.role, Registry: s.registry,
-		Policy: policy, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started,
+		State: parts.State, Definitions: parts.Definitions, Guard: parts.Guard(), Role: s.role, Registry: s.registry,
+		Policy: policy, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
 	}
 	return s, nil
 }

@@ -71,9 +71,12 @@ func (t *Transfers) begin(ctx context.Context, key string, meta *blobstore.Meta)
 	return session, t.blobs.begin(ctx, session, key, func() (*upload, error) { return t.newUpload(key, meta) })
 }
 
-// KeyOf returns the key that a session uploads, or "" if there is no such session.
+// KeyOf returns the key that a session uploads or downloads, or "" if there is no such session.
 func (t *Transfers) KeyOf(session string) string {
 	if s := t.blobs.find(session); s != nil {
+		return s.key
+	}
+	if s := t.downloads.find(session); s != nil {
 		return s.key
 	}
 	return ""

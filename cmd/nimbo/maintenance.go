@@ -9,13 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/nimbus"
 )
 
 func checkCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Compare ZooKeeper's records with the bucket",
-		Long:  "Check that every blob has its record and its content in the bucket. Exit with status 1 if damage remains.",
+		Long: "Check that every blob has its record and its content in the bucket, and name the topologies that are missing or\n" +
+			"lack blobs. Exit with status 1 if damage remains, or a live topology lacks blobs.",
 	}
 	content := cmd.Flags().Bool("content", false, "also read every blob and compare its SHA-256")
 	sample := cmd.Flags().Float64("sample", 0, "also read a random `PERCENT` of the blobs")
@@ -33,7 +35,14 @@ func checkCommand(g *globals) *cobra.Command {
 			return err
 		}
 		cmd.PrintErrf("Checked %s of %s, and read %d.\n", count(result.Blobs, "blob"), size(result.Bytes), result.Read)
-		return printDamages(cmd, result, result.Damages, *asJSON)
+		status, err := nimbus.ReadStatus(ctx, s.Store, s.zk)
+		if err != nil {
+			return errors.Join(printDamages(cmd, result, result.Damages, *asJSON), err)
+		}
+		return errors.Join(printDamages(cmd, struct {
+			blobstore.Checked
+			Topologies any `json:"topologies"`
+		}{result, status.Topologies}, result.Damages, *asJSON), printFindings(cmd.ErrOrStderr(), status))
 	})
 }
 
@@ -41,7 +50,8 @@ func checkCommand(g *globals) *cobra.Command {
 func printDamages(cmd *cobra.Command, result any, damages []blobstore.Damage, asJSON bool) (err error) {
 	rows, remain := [][]any{{"KEY", "REPAIRED", "PROBLEM"}}, 0
 	for _, d := range damages {
-		if rows = append(rows, []any{d.Key, yesNo(d.Repaired), d.Problem}); !d.Repaired {
+		rows = append(rows, []any{d.Key, yesNo(d.Repaired), d.Problem})
+		if !d.Repaired {
 			remain++
 		}
 	}
@@ -75,29 +85,6 @@ func gcCommand(g *globals) *cobra.Command {
 			tense(*dryRun, "Removed", "remove"), count(c.Objects, "object"), size(c.Bytes),
 			count(c.Records, "record"), count(c.Uploads, "abandoned upload"))
 		return nil
-	})
-}
-
-func recoverCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "recover",
-		Short: "Rebuild ZooKeeper's blob state from the bucket",
-		Long:  "Rebuild the blob state after ZooKeeper has been lost or restored from a snapshot. It is safe to run again.",
-	}
-	takeOver := cmd.Flags().Bool("take-over", false, "take the store from the other ensemble or root that owns it")
-	dryRun, asJSON := dryRunFlag(cmd), jsonFlag(cmd)
-	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) error {
-		r, err := s.Recover(ctx, blobstore.RecoverOptions{TakeOver: *takeOver, DryRun: *dryRun})
-		if err != nil {
-			return err
-		}
-		if r.Needed {
-			cmd.PrintErrf("%s %s as generation %d.\n", tense(*dryRun, "Recovered", "recover"), count(r.Blobs, "blob"), r.Generation)
-		} else {
-			cmd.PrintErrln("Nothing to recover: the bucket and ZooKeeper are a pair.")
-		}
-		r.Lost = append([]blobstore.Damage{}, r.Lost...) // a list in JSON, even when empty
-		return printDamages(cmd, r, r.Lost, *asJSON)
 	})
 }
 

@@ -16,7 +16,8 @@ func statusCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the Nimbuses, their local copies and the store",
-		Long:  "Show the Nimbuses, their local copies and the store. Exit with status 1 if none leads or the store cannot be written.",
+		Long: "Show the Nimbuses, their local copies and the store, and name the topologies that are missing or lack blobs.\n" +
+			"Exit with status 1 if none leads, the store cannot be written, or a live topology lacks blobs.",
 	}
 	asJSON := jsonFlag(cmd)
 	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) error {
@@ -25,9 +26,9 @@ func statusCommand(g *globals) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = printJSON(cmd.OutOrStdout(), status)
+			err = errors.Join(printJSON(cmd.OutOrStdout(), status), printFindings(io.Discard, status))
 		} else {
-			err = printStatus(cmd.OutOrStdout(), status)
+			err = errors.Join(printStatus(cmd.OutOrStdout(), status), printFindings(cmd.OutOrStdout(), status))
 		}
 		if status.Store.Problem != "" {
 			return errors.New(status.Store.Problem)
@@ -37,8 +38,26 @@ func statusCommand(g *globals) *cobra.Command {
 				return err
 			}
 		}
-		return errors.New("no Nimbus is the leader")
+		return errors.Join(err, errors.New("no Nimbus is the leader"))
 	})
+}
+
+// printFindings names the topologies that are missing or lack blobs. It fails if a live one lacks blobs.
+func printFindings(w io.Writer, status *nimbus.Status) error {
+	lacking := 0
+	for _, t := range status.Topologies {
+		fmt.Fprintf(w, "Topology %s: %s.\n", printable(t.ID), printable(t.Problem))
+		if t.LacksBlobs {
+			lacking++
+		}
+	}
+	if status.Unchecked != "" {
+		return fmt.Errorf("cannot check the topologies: %s", status.Unchecked)
+	}
+	if lacking > 0 {
+		return fmt.Errorf("blobs are missing from %s", count(lacking, "live topology"))
+	}
+	return nil
 }
 
 func printStatus(w io.Writer, status *nimbus.Status) error {

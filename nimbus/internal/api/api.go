@@ -6,6 +6,7 @@
 package api
 
 import (
+	"context"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
@@ -31,12 +32,15 @@ type Service struct {
 	Transfers   *upload.Transfers
 	State       *state.State
 	Definitions *stored.Definitions
+	Guard       stored.Guard
 	Role        *leader.Role
 	Registry    *election.Registry
 	Policy      *auth.Policy
 	AccessLog   *AccessLog
 	Metrics     *metrics.Nimbus
 	Started     time.Time
+	// Await returns once this Nimbus may answer calls, or with why it may not.
+	Await func(context.Context) error
 }
 
 // handlers implements wire.Nimbus.

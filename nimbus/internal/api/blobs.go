@@ -9,7 +9,6 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/blobmeta"
 	"github.com/nimbo-project/nimbo/internal/wire"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
@@ -18,8 +17,6 @@ const (
 	// listCursor starts a listing's session, which is the last key of the page before. Nothing is kept between pages.
 	listCursor = "after:"
 )
-
-var errInUse = errors.New("is in use")
 
 func (handlers) GetBlobMeta(ctx context.Context, key string) (*wire.ReadableBlobMeta, error) {
 	return answer(ctx, key, func(c *call) (*wire.ReadableBlobMeta, error) {
@@ -54,27 +51,7 @@ func (handlers) SetBlobMeta(ctx context.Context, key string, settable *wire.Sett
 }
 
 func (handlers) DeleteBlob(ctx context.Context, key string) error {
-	return do(ctx, key, func(c *call) error {
-		if err := c.checkUnused(key); err != nil {
-			return err
-		}
-		return c.Store.Delete(c.ctx, key)
-	})
-}
-
-// checkUnused refuses a key that a topology needs, in any status.
-func (c *call) checkUnused(key string) error {
-	topologies, err := c.Role.Topologies().All(c.ctx)
-	if err != nil {
-		return err
-	}
-	owner, _ := topology.IDOfKey(key)
-	for _, t := range topologies {
-		if t.ID == owner || t.Base.Name == owner || t.Needs(key) {
-			return fmt.Errorf("blob %s %w by topology %s", key, errInUse, t.ID)
-		}
-	}
-	return nil
+	return do(ctx, key, func(c *call) error { return c.Guard.Delete(c.ctx, key) })
 }
 
 func (handlers) ListBlobs(ctx context.Context, session string) (*wire.ListBlobsResult_, error) {

@@ -20,7 +20,7 @@ func (handlers) SubmitTopologyWithOpts(ctx context.Context, name, jar, confJSON 
 		submission.Inactive = options.InitialStatus == wire.TopologyInitialStatus_INACTIVE
 		submission.Credentials = cmp.Or(options.Creds, &wire.Credentials{}).Creds
 	}
-	return do(ctx, name, func(c *call) error { return c.term.Submit(c.caller, submission) })
+	return do(ctx, name, func(c *call) error { return c.term.Submissions.Submit(c.caller, submission) })
 }
 
 func (h handlers) KillTopology(ctx context.Context, name string) error {
@@ -29,36 +29,36 @@ func (h handlers) KillTopology(ctx context.Context, name string) error {
 
 func (handlers) KillTopologyWithOpts(ctx context.Context, name string, options *wire.KillOptions) error {
 	wait := cmp.Or(options, &wire.KillOptions{}).WaitSecs
-	return do(ctx, name, func(c *call) error { return c.term.Kill(c.topology.ID, wait) })
+	return do(ctx, name, func(c *call) error { return c.term.Changes.Kill(c.topology, wait) })
 }
 
 func (handlers) Activate(ctx context.Context, name string) error {
-	return do(ctx, name, func(c *call) error { return c.term.SetStatus(c.topology.ID, wire.TopologyStatus_ACTIVE) })
+	return do(ctx, name, func(c *call) error { return c.term.Changes.SetStatus(c.topology.ID, wire.TopologyStatus_ACTIVE) })
 }
 
 func (handlers) Deactivate(ctx context.Context, name string) error {
-	return do(ctx, name, func(c *call) error { return c.term.SetStatus(c.topology.ID, wire.TopologyStatus_INACTIVE) })
+	return do(ctx, name, func(c *call) error { return c.term.Changes.SetStatus(c.topology.ID, wire.TopologyStatus_INACTIVE) })
 }
 
 func (handlers) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {
 	options = cmp.Or(options, &wire.RebalanceOptions{})
-	return do(ctx, name, func(c *call) error { return c.term.Rebalance(c.caller, c.topology.ID, options) })
+	return do(ctx, name, func(c *call) error { return c.term.Changes.Rebalance(c.caller, c.topology, options) })
 }
 
 func (handlers) Debug(ctx context.Context, name, component string, enable bool, percent float64) error {
-	return do(ctx, name, func(c *call) error { return c.term.Debug(c.topology.ID, component, enable, percent) })
+	return do(ctx, name, func(c *call) error { return c.term.Changes.Debug(c.topology, component, enable, percent) })
 }
 
 func (handlers) UploadNewCredentials(ctx context.Context, name string, credentials *wire.Credentials) error {
 	credentials = cmp.Or(credentials, &wire.Credentials{})
 	return do(ctx, name, func(c *call) error {
-		return c.term.AddCredentials(c.topology.ID, cmp.Or(credentials.GetTopoOwner(), c.caller.User), credentials.Creds)
+		return c.term.Credentials.Add(c.topology.ID, cmp.Or(credentials.GetTopoOwner(), c.caller.User), credentials.Creds)
 	})
 }
 
 func (handlers) SetLogConfig(ctx context.Context, id string, config *wire.LogConfig) error {
 	levels := cmp.Or(config, &wire.LogConfig{}).NamedLoggerLevel
-	return do(ctx, id, func(c *call) error { return c.term.SetLogLevels(id, levels) })
+	return do(ctx, id, func(c *call) error { return c.term.Tuning.SetLogLevels(id, levels) })
 }
 
 func (handlers) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, error) {
@@ -66,7 +66,7 @@ func (handlers) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, e
 }
 
 func (handlers) SetWorkerProfiler(ctx context.Context, id string, request *wire.ProfileRequest) error {
-	return do(ctx, id, func(c *call) error { return c.term.Profile(id, request) })
+	return do(ctx, id, func(c *call) error { return c.term.Tuning.Profile(id, request) })
 }
 
 func (handlers) GetComponentPendingProfileActions(ctx context.Context, id, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {

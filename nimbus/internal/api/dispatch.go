@@ -88,6 +88,9 @@ func (r *request) admit(ctx context.Context) (*call, error) {
 		return nil, r.refused
 	}
 	s := r.service
+	if err := s.Await(ctx); err != nil {
+		return nil, err
+	}
 	c := &call{Service: s, ctx: blobstore.As(ctx, r.caller.OnBlobs()), caller: r.caller, term: s.Role.Term(), subject: &r.subject}
 	var err error
 	if r.row.about != other {
@@ -113,7 +116,7 @@ func (r *request) find(c *call) (err error) {
 		return blobstore.CheckKey(r.subject)
 	case workerOf:
 		if c.term != nil {
-			c.topology, _ = c.term.ByID(c.ctx, r.subject)
+			c.topology, _ = c.term.Topologies.ByID(c.ctx, r.subject)
 		}
 		return nil
 	}
@@ -122,12 +125,16 @@ func (r *request) find(c *call) (err error) {
 		if c.term, err = c.Role.Await(c.ctx); err != nil {
 			return err
 		}
-		source = c.term
+		source = c.term.Topologies
 	}
 	if r.row.about == topologyName {
 		c.topology, err = source.ByName(c.ctx, r.subject)
 	} else {
 		c.topology, err = source.ByID(c.ctx, r.subject)
+	}
+	// A summary tells nothing that an update of the blobs could change at once.
+	if err == nil && c.term != nil && r.row.who != auth.ClusterUsers {
+		c.topology = c.term.Follower.Refresh(c.ctx, c.topology)
 	}
 	return err
 }

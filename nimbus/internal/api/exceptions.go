@@ -10,6 +10,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 	"github.com/nimbo-project/nimbo/upload"
 )
@@ -32,7 +33,7 @@ func (r *request) exception() error {
 		return &wire.NotAliveException{Msg: r.subject}
 	case errors.As(err, new(*leader.AlreadyAliveError)):
 		return &wire.AlreadyAliveException{Msg: err.Error()}
-	case errors.Is(err, errInUse):
+	case errors.Is(err, stored.ErrInUse):
 		return &wire.IllegalStateException{Msg: err.Error()}
 	case r.row.about != blobKey || r.row.has(throwsNoKeyErrors):
 	case errors.Is(err, blobstore.ErrNotFound):

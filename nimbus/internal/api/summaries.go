@@ -43,7 +43,7 @@ func (c *call) supervisors() ([]*wire.SupervisorSummary, error) {
 	all, err := c.Role.Topologies().Supervisors(c.ctx)
 	summaries := make([]*wire.SupervisorSummary, 0, len(all))
 	for _, id := range slices.Sorted(maps.Keys(all)) {
-		summaries = append(summaries, report.Supervisor(id, all[id], c.term != nil && c.term.Blacklisted(all[id].Hostname)))
+		summaries = append(summaries, report.Supervisor(id, all[id], c.term != nil && c.term.Scheduler.Blacklisted(all[id].Hostname)))
 	}
 	return summaries, err
 }

@@ -68,7 +68,11 @@ func (handlers) BeginBlobDownload(ctx context.Context, key string) (*wire.BeginD
 func (handlers) DownloadBlobChunk(ctx context.Context, session string) ([]byte, error) {
 	return answer(ctx, "", func(c *call) ([]byte, error) {
 		limit := max(min(c.Settings.MaxFrame, clientFrame)-chunkOverhead, 1)
+		key := c.Transfers.KeyOf(session)
 		chunk, err := c.Transfers.NextChunk(c.ctx, session, limit, rpc.Scratch)
+		if err == nil && len(chunk) == 0 && c.term != nil {
+			c.term.Delivery.Downloaded(key)
+		}
 		c.Metrics.Downloaded.Add(float64(len(chunk)))
 		return chunk, err
 	})

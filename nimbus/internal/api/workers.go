@@ -10,7 +10,7 @@ import (
 // The calls that supervisors and workers make.
 
 func (handlers) GetSupervisorAssignments(ctx context.Context, node string) (*wire.SupervisorAssignments, error) {
-	return answer(ctx, node, func(c *call) (*wire.SupervisorAssignments, error) { return c.term.AssignmentsOf(c.ctx, node) })
+	return answer(ctx, node, func(c *call) (*wire.SupervisorAssignments, error) { return c.term.Delivery.AssignmentsOf(c.ctx, node) })
 }
 
 // SendSupervisorWorkerHeartbeats has no effect on a follower.
@@ -18,7 +18,7 @@ func (handlers) SendSupervisorWorkerHeartbeats(ctx context.Context, beats *wire.
 	beats = cmp.Or(beats, &wire.SupervisorWorkerHeartbeats{})
 	return do(ctx, beats.SupervisorID, func(c *call) error {
 		if c.term != nil {
-			c.term.Heartbeats(beats.SupervisorID, beats.WorkerHeartbeats...)
+			c.term.Liveness.Heartbeats(beats.SupervisorID, beats.WorkerHeartbeats...)
 		}
 		return nil
 	})
@@ -29,7 +29,7 @@ func (handlers) SendSupervisorWorkerHeartbeat(ctx context.Context, beat *wire.Su
 	beat = cmp.Or(beat, &wire.SupervisorWorkerHeartbeat{})
 	return do(ctx, beat.StormID, func(c *call) error {
 		if c.topology != nil {
-			c.term.Heartbeats("", beat)
+			c.term.Liveness.Heartbeats("", beat)
 		}
 		return nil
 	})

@@ -133,6 +133,8 @@ func (p *Policy) simpleACL(ctx context.Context, c Caller, k Class, t *topology.T
 		return len(users) == 0 || slices.Contains(users, c.User) || p.inGroup(ctx, c, p.storm.Strings("nimbus.groups"))
 	case t.Definition == nil: // its lists cannot be read, and its owner has to be able to kill it
 		return c.User == t.Base.GetOwner()
+	case c.User == t.Base.GetPrincipal(): // whatever an update of its conf has made of the lists
+		return true
 	}
 	return p.listed(ctx, c, t.Conf(), "topology.users", "topology.groups") ||
 		k == TopologyReaders && p.listed(ctx, c, t.Conf(), "topology.readonly.users", "topology.readonly.groups")
@@ -163,6 +165,13 @@ func (c Caller) among(users []string) bool {
 func (p *Policy) inGroup(ctx context.Context, c Caller, groups []string) bool {
 	return c.User != "" && len(groups) > 0 &&
 		slices.ContainsFunc(p.groups(ctx, c.User), func(group string) bool { return slices.Contains(groups, group) })
+}
+
+// Submitter returns the caller that submitted a topology.
+func (p *Policy) Submitter(ctx context.Context, t *topology.Topology) Caller {
+	c := Caller{Principal: t.Base.GetPrincipal(), User: t.Base.GetPrincipal()}
+	c.BlobRights = p.blobRights(ctx, c)
+	return c
 }
 
 func (p *Policy) blobRights(ctx context.Context, c Caller) blobstore.Rights {

@@ -59,7 +59,7 @@ func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, top
 	}
 	users := map[string][]*topology.Topology{}
 	for _, t := range topologies {
-		for _, key := range keysOf(t) {
+		for _, key := range t.Keys() {
 			users[key] = append(users[key], t)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 const (
 	overviewTopologies = 3
 	overviewBlobs      = 5
+	overviewFindings = 3
 )
 
 type overviewData struct {
@@ -76,6 +77,12 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	}
 	if !slices.ContainsFunc(nimbuses, func(n status.Peer) bool { return n.Leader }) {
 		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
+	}
+	for _, found := range cluster.Topologies[:min(len(cluster.Topologies), overviewFindings)] {
+		data.alert("Topology "+found.ID+" needs attention", found.Problem)
+	}
+	if more := len(cluster.Topologies) - overviewFindings; more > 0 {
+		data.alert(count(more, "topology")+" more", "`nimbo status` names them all.")
 	}
 	if troubled > 0 {
 		data.alert(count(troubled, "topology")+" in trouble", "Topologies that lack workers, or cannot be read, are listed first.")

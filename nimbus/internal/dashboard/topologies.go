@@ -3,7 +3,6 @@ package dashboard
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -51,16 +50,6 @@ func troubledFirst(topologies []*topology.Topology) ([]*topology.Topology, int) 
 		}
 	}
 	return append(troubled, well...), len(troubled)
-}
-
-// keysOf returns the keys of the blobs that a topology's workers download, sorted.
-func keysOf(t *topology.Topology) []string {
-	keys := []string{topology.JarKey(t.ID), topology.CodeKey(t.ID), topology.ConfKey(t.ID)}
-	if t.Definition != nil {
-		keys = slices.Concat(keys, t.Definition.BlobKeys(), t.Definition.Code.DependencyJars, t.Definition.Code.DependencyArtifacts)
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
 }
 
 func cardOf(t *topology.Topology, draw func(flow) *drawing) topologyCard {
@@ -125,7 +114,7 @@ func (d *dashboard) blobsOf(ctx context.Context, t *topology.Topology) (rows []b
 		return nil, nil, err
 	}
 	var present []*blobstore.Record
-	for _, key := range keysOf(t) {
+	for _, key := range t.Keys() {
 		if r := find(records, key); r != nil {
 			present = append(present, r)
 		} else {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -15,6 +16,9 @@ import (
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
+
+// yieldAfter is how long a Nimbus goes on failing to lead before it lets the next one try.
+const yieldAfter = 5 * time.Second
 
 // Latch is this Nimbus's place in the election. It is compatible with Curator's LeaderLatch, which Java Nimbuses use.
 type Latch struct {
@@ -33,18 +37,46 @@ func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latc
 }
 
 // Run calls lead whenever this Nimbus comes first, until ctx ends. The context of lead ends as soon as the connection
-// is lost, and node exists for exactly as long as nobody else can lead.
+// is lost, and node exists for exactly as long as nobody else can lead. If lead keeps failing, this Nimbus goes to the
+// back of the queue.
 func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node string) error) {
+	var failingSince time.Time
 	loop.Run(ctx, l.log, "taking part in the election", func(ctx context.Context) error {
 		own, ahead, err := l.join(ctx)
 		if err != nil || own == "" {
 			return err
 		}
 		if ahead != "" {
+			failingSince = time.Time{}
 			return l.await(ctx, ahead)
 		}
-		return l.hold(ctx, wire.LatchDir+"/"+own, lead)
+		began := time.Now()
+		err = l.hold(ctx, wire.LatchDir+"/"+own, lead)
+		switch {
+		case err == nil || time.Since(began) > time.Minute: // it has led, whatever ended that
+			failingSince = time.Time{}
+		case failingSince.IsZero():
+			failingSince = began
+		case time.Since(failingSince) > yieldAfter:
+			failingSince = time.Time{}
+			return errors.Join(err, l.yield(ctx, own, err))
+		}
+		return err
 	})
+}
+
+// yield moves to the back of the queue, if another Nimbus is in it.
+func (l *Latch) yield(ctx context.Context, own string, cause error) error {
+	queue, err := coord.Queue(ctx, l.zk, wire.LatchDir)
+	if err != nil || len(queue) < 2 {
+		return err
+	}
+	l.log.Warn("cannot lead, so letting the next Nimbus try", "error", cause)
+	return l.zk.Multi(ctx, coord.Delete(wire.LatchDir+"/"+own, coord.AnyVersion), l.enqueue())
+}
+
+func (l *Latch) enqueue() coord.Op {
+	return coord.Create(wire.LatchDir+"/"+l.prefix, l.data).Ephemeral().Sequential()
 }
 
 // join returns our node and the one before it. It returns none after changing the queue.
@@ -65,7 +97,7 @@ func (l *Latch) join(ctx context.Context) (own, ahead string, err error) {
 		if err := coord.MakeDirs(ctx, l.zk, wire.LatchDir); err != nil {
 			return "", "", err
 		}
-		return "", "", l.zk.Multi(ctx, coord.Create(wire.LatchDir+"/"+l.prefix, l.data).Ephemeral().Sequential())
+		return "", "", l.zk.Multi(ctx, l.enqueue())
 	}
 	node, err := l.zk.Get(ctx, wire.LatchDir+"/"+queue[i])
 	if err != nil {

@@ -3,107 +3,117 @@ package leader
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// AddCredentials merges credentials over those that a topology has. Unless owner is empty, it has to be the topology's.
-func (t *Term) AddCredentials(id, owner string, added map[string]string) error {
-	return t.change(id, func(_ *live, next *topology.Topology) error {
-		if base := next.Base; owner != "" && owner != base.GetOwner() && owner != base.GetPrincipal() {
+// Credentials keeps what topologies' workers log in with. None of it is in the bucket.
+type Credentials struct {
+	fence       *fence
+	table       *Table
+	state       *state.State
+	storm       conf.Map
+	issueTokens bool
+	// due is raised when a topology may lack tokens.
+	due loop.Signal
+}
+
+// Add merges credentials over those that a topology has. Unless owner is empty, it has to be the topology's.
+func (c *Credentials) Add(id, owner string, added map[string]string) error {
+	return c.table.change(id, func(_ *entry, now *snapshot) error {
+		if base := now.Base; owner != "" && owner != base.GetOwner() && owner != base.GetPrincipal() {
 			return fmt.Errorf("%w: topology %s belongs to %s, not %s", auth.ErrDenied, base.Name, base.GetOwner(), owner)
 		}
-		if err := next.Defined(); err != nil {
+		if err := now.Defined(); err != nil {
 			return err
 		}
-		stored, err := t.State.Credentials(t.ctx, id)
+		has, err := c.state.Credentials(c.fence.ctx, id)
 		if err != nil {
-			return err
+			return c.fence.checked(err)
 		}
-		ops, err := t.credentialOps(next, stored.Creds, added)
+		ops, err := c.ops(&now.Topology, has.Creds, added)
 		if err != nil || ops == nil {
-			return err
+			return c.fence.checked(err)
 		}
-		return t.write(ops...)
+		return c.fence.write(ops...)
 	})
 }
 
-// renewTokens gives new worker tokens to the topologies whose tokens are half through their life.
-func (t *Term) renewTokens(context.Context) (failures error) {
-	for _, top := range t.snapshot() {
-		if top.Definition == nil {
-			continue
-		}
-		if err := t.AddCredentials(top.ID, "", nil); !topology.IsNotAlive(err) {
-			failures = errors.Join(failures, err)
+// renewTokens gives new worker tokens to the topologies that have none, as after a recovery, or whose tokens are half
+// through their life. Then it waits until that is due again.
+func (c *Credentials) renewTokens(ctx context.Context) error {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, e := range c.table.entries() {
+		if e.now.Load().Definition != nil {
+			group.Go(func() error { return ignoreNotAlive(c.Add(e.id, "", nil)) })
 		}
 	}
-	return failures
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	pause(ctx, c.due, max(seconds(c.storm, "nimbus.credential.renewers.freq.secs"), time.Second))
+	return nil
 }
 
-// credentialOps returns what stores the merged credentials, with worker tokens that are fresh. It is nil if they are
-// stored already.
-func (t *Term) credentialOps(of *topology.Topology, stored, added map[string]string) (ops []coord.Op, err error) {
+// ops returns what stores the merged credentials, with worker tokens that are fresh. It is nil if they are stored already.
+func (c *Credentials) ops(t *topology.Topology, has, added map[string]string) (ops []coord.Op, err error) {
 	merged := map[string]string{}
-	maps.Copy(merged, stored)
+	maps.Copy(merged, has)
 	maps.Copy(merged, added)
 	for _, service := range state.TokenServices {
-		if name := auth.TokenName(service); t.IssueTokens {
+		if name := auth.TokenName(service); c.issueTokens {
 			var keyOps []coord.Op
-			if merged[name], keyOps, err = t.freshToken(of, service, stored[name]); err != nil {
+			if merged[name], keyOps, err = c.freshToken(t, service, has[name]); err != nil {
 				return nil, err
 			}
 			ops = append(ops, keyOps...)
 		}
 	}
-	if maps.Equal(merged, stored) {
+	if maps.Equal(merged, has) {
 		return ops, nil
 	}
-	op, err := t.encode(state.CredentialsDir+"/"+of.ID, &wire.Credentials{Creds: merged})
-	return append(ops, op.Grant(coord.DigestIdentity(of.Definition.ZooKeeperPayload()), coord.ReadOnly)), err
+	op, err := c.state.SetCredentials(c.fence.ctx, t, merged)
+	return append(ops, op), err
 }
 
 // freshToken returns the token or a successor, and what stores the successor's key and deletes the keys that have
 // expired. An old key stays until then, since workers take a while to pick up a new token.
-func (t *Term) freshToken(of *topology.Topology, service wire.WorkerTokenServiceType, token string) (_ string, ops []coord.Op, err error) {
-	dir := state.KeysDir(service) + "/" + of.ID
-	keys, err := t.State.WorkerKeys(t.ctx, service, of.ID)
+func (c *Credentials) freshToken(t *topology.Topology, service wire.WorkerTokenServiceType, token string) (_ string, ops []coord.Op, err error) {
+	keys, err := c.state.WorkerKeys(c.fence.ctx, service, t.ID)
 	if err != nil {
 		return "", nil, err
 	}
-	now, version := time.Now(), int64(0)
+	now := time.Now()
+	var version int64
 	for v, key := range keys {
-		if version = max(version, v+1); key.ExpirationTimeMillis <= now.UnixMilli() {
-			ops = append(ops, coord.Delete(dir+"/"+strconv.FormatInt(v, 10), coord.AnyVersion))
+		version = max(version, v+1)
+		if key.ExpirationTimeMillis <= now.UnixMilli() {
+			ops = append(ops, state.DeleteWorkerKey(service, t.ID, v))
 		}
 	}
-	hours, _ := t.Settings.Storm.Float("storm.worker.token.life.time.hours")
+	hours, _ := c.storm.Float("storm.worker.token.life.time.hours")
 	life := time.Duration(cmp.Or(hours, 24) * float64(time.Hour))
 	if info := auth.ReadToken(token); info != nil && keys[info.SecretVersion] != nil && info.ExpirationTimeMillis > now.Add(life/2).UnixMilli() {
 		return token, ops, nil
 	}
 	token, key, err := auth.IssueToken(service, &wire.WorkerTokenInfo{
-		UserName: of.Base.GetPrincipal(), TopologyId: of.ID, SecretVersion: version, ExpirationTimeMillis: now.Add(life).UnixMilli(),
+		UserName: t.Base.GetPrincipal(), TopologyId: t.ID, SecretVersion: version, ExpirationTimeMillis: now.Add(life).UnixMilli(),
 	})
 	if err != nil {
 		return "", nil, err
 	}
-	makeDir, err := t.put(dir, nil)
-	if err != nil {
-		return "", nil, err
-	}
-	store, err := t.encode(dir+"/"+strconv.FormatInt(version, 10), key)
-	if service == wire.WorkerTokenServiceType_DRPC {
-		store = store.Grant(t.Settings.Storm.String("storm.zookeeper.drpcACL"), coord.ReadOnly)
-	}
-	return token, append(ops, makeDir, store), err
+	add, err := c.state.AddWorkerKey(c.fence.ctx, service, t.ID, version, key, c.storm.String("storm.zookeeper.drpcACL"))
+	return token, append(ops, add...), err
 }

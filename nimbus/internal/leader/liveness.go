@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -19,8 +21,8 @@ const (
 	beatInterval     = 3 * time.Second // at which Storm 1.x's workers write
 )
 
-// pulse is when a topology's executors were last heard of, by this Nimbus's clock. It holds only assigned executors.
-type pulse struct {
+// heartbeats is when a topology's executors were last heard of, by this Nimbus's clock. It holds only assigned executors.
+type heartbeats struct {
 	stamps map[assignment.Slot]int64 // of the latest beats in ZooKeeper; for readBeats alone
 
 	mu     sync.Mutex
@@ -29,68 +31,64 @@ type pulse struct {
 	dead   map[assignment.Slot]bool // of judged
 }
 
-func (p *pulse) hear(a *assignment.Assignment, executors []*wire.ExecutorInfo, now time.Time) {
+func (h *heartbeats) hear(a *assignment.Assignment, executors []*wire.ExecutorInfo, now time.Time) {
 	if a == nil {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.heard == nil {
-		p.heard = map[assignment.Executor]time.Time{}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.heard == nil {
+		h.heard = map[assignment.Executor]time.Time{}
 	}
 	for _, info := range executors {
 		e := assignment.Executor{Start: int(info.TaskStart), End: int(info.TaskEnd)}
 		if _, assigned := a.Executors[e]; assigned {
-			p.heard[e] = now
+			h.heard[e] = now
 		}
 	}
 }
 
 // judge works out which workers are dead, and reports whether any is.
-func (p *pulse) judge(t *topology.Topology, rules patience) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.judged != t.Assignment {
-		maps.DeleteFunc(p.heard, func(e assignment.Executor, _ time.Time) bool {
+func (h *heartbeats) judge(t *topology.Topology, rules timeouts) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.judged != t.Assignment {
+		maps.DeleteFunc(h.heard, func(e assignment.Executor, _ time.Time) bool {
 			_, assigned := t.Assignment.Executors[e]
 			return !assigned
 		})
 	}
-	p.judged, p.dead = t.Assignment, rules.dead(t, p.heard)
-	return len(p.dead) > 0
+	h.judged = t.Assignment
+	h.dead = rules.dead(t, h.heard)
+	return len(h.dead) > 0
 }
 
-func (p *pulse) deadOf(a *assignment.Assignment) map[assignment.Slot]bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.judged != a {
+func (h *heartbeats) deadOf(a *assignment.Assignment) map[assignment.Slot]bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.judged != a {
 		return nil
 	}
-	return p.dead
+	return h.dead
 }
 
-// patience decides which workers are dead at one moment.
-type patience struct {
+// timeouts decides which workers are dead at one moment.
+type timeouts struct {
 	now, began                time.Time // of the Term
 	timeout, launch, recovery time.Duration
-	supervisors               fleet
+	supervisors               map[string]*wire.SupervisorInfo
 	reported                  map[string]time.Time // when each supervisor first reported to this Term
 }
 
-func seconds(settings conf.Map, key string) time.Duration {
-	secs, _ := settings.Int(key)
-	return time.Duration(secs) * time.Second
-}
-
-func (p patience) dead(t *topology.Topology, heard map[assignment.Executor]time.Time) (dead map[assignment.Slot]bool) {
-	timeout := max(p.timeout, seconds(t.Conf(), "topology.worker.timeout.secs"))
+func (r timeouts) dead(t *topology.Topology, heard map[assignment.Executor]time.Time) (dead map[assignment.Slot]bool) {
+	timeout := max(r.timeout, seconds(t.Conf(), "topology.worker.timeout.secs"))
 	for e, slot := range t.Assignment.Executors {
-		if p.now.Sub(heard[e]) <= timeout {
+		if r.now.Sub(heard[e]) <= timeout {
 			continue
 		}
 		started := time.Unix(t.Assignment.Started[e], 0)
-		inherited := started.Unix() <= p.began.Unix() && heard[e].IsZero()
-		if p.now.Sub(started) <= max(timeout, p.launch) || inherited && p.now.Sub(p.audibleSince(slot.Node)) <= timeout {
+		inherited := started.Unix() <= r.began.Unix() && heard[e].IsZero()
+		if r.now.Sub(started) <= max(timeout, r.launch) || inherited && r.now.Sub(r.audibleSince(slot.Node)) <= timeout {
 			continue
 		}
 		if dead == nil {
@@ -103,76 +101,75 @@ func (p patience) dead(t *topology.Topology, heard map[assignment.Executor]time.
 
 // audibleSince returns since when this Term could have heard of a node's workers. A live supervisor can take minutes to
 // find a new leader, and until it does, its workers' silence means nothing.
-func (p patience) audibleSince(node string) time.Time {
-	if first, ok := p.reported[daemonOf(node)]; ok {
+func (r timeouts) audibleSince(node string) time.Time {
+	if first, ok := r.reported[daemonOf(node)]; ok {
 		return first
 	}
-	if info := p.supervisors[node]; info != nil && info.ServerPort != nil && p.now.Sub(p.began) < p.recovery {
-		return p.now
+	if info := r.supervisors[node]; info != nil && info.ServerPort != nil && r.now.Sub(r.began) < r.recovery {
+		return r.now
 	}
-	return p.began
+	return r.began
+}
+
+// Liveness finds the workers that have timed out.
+type Liveness struct {
+	storm conf.Map
+	state *state.State
+	table *Table
+	began time.Time
+}
+
+func newLiveness(storm conf.Map, s *state.State, table *Table) *Liveness {
+	return &Liveness{storm: storm, state: s, table: table, began: time.Now()}
 }
 
 // Heartbeats takes a supervisor's report on its workers, or with no supervisor a worker's own. Topologies and executors
 // that are not assigned are ignored.
-func (t *Term) Heartbeats(supervisor string, beats ...*wire.SupervisorWorkerHeartbeat) {
+func (l *Liveness) Heartbeats(supervisor string, beats ...*wire.SupervisorWorkerHeartbeat) {
 	now := time.Now()
 	for _, beat := range beats {
-		if l := t.find(beat.StormID); l != nil {
-			l.pulse.hear(l.now.Load().Assignment, beat.Executors, now)
+		if e := l.table.find(beat.StormID); e != nil {
+			e.heartbeats.hear(e.now.Load().Assignment, beat.Executors, now)
 		}
 	}
-	t.mu.RLock()
-	first := t.hosted[supervisor] != nil && t.reported[supervisor].IsZero()
-	t.mu.RUnlock()
-	if first {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.reported[supervisor] = now
-	}
+	l.table.delivery.reports(supervisor, beats)
 }
 
-// watchWorkers asks for a round when a worker has timed out.
-func (t *Term) watchWorkers(context.Context) error {
-	storm := t.Settings.Storm
-	t.mu.RLock()
-	rules := patience{
-		now: time.Now(), began: t.began, supervisors: *t.supervisors.Load(), reported: maps.Clone(t.reported),
-		timeout: seconds(storm, "nimbus.task.timeout.secs"), launch: seconds(storm, "nimbus.task.launch.secs"),
-		recovery: seconds(storm, "supervisor.worker.heartbeats.max.timeout.secs"),
+// judgeAll asks for a round when a worker has timed out.
+func (l *Liveness) judgeAll(context.Context) error {
+	rules := timeouts{
+		now: time.Now(), began: l.began, supervisors: l.table.supervisors.all(), reported: l.table.delivery.firstReports(),
+		timeout: seconds(l.storm, "nimbus.task.timeout.secs"), launch: seconds(l.storm, "nimbus.task.launch.secs"),
+		recovery: seconds(l.storm, "supervisor.worker.heartbeats.max.timeout.secs"),
 	}
-	t.mu.RUnlock()
-	for _, l := range t.lives() {
-		if now := l.now.Load(); now.Definition != nil && now.Assignment != nil && l.pulse.judge(now, rules) {
-			t.reschedule.Raise()
+	for _, e := range l.table.entries() {
+		if now := e.now.Load(); now.Definition != nil && now.Assignment != nil && e.heartbeats.judge(&now.Topology, rules) {
+			l.table.changed.Raise()
 		}
 	}
 	return nil
 }
 
 // readBeats hears the workers of Storm 1.x, which beat only in ZooKeeper. A beat counts when its time has changed.
-func (t *Term) readBeats(ctx context.Context) (failures error) {
-	for _, l := range t.lives() {
-		now := l.now.Load()
+func (l *Liveness) readBeats(ctx context.Context) (failures error) {
+	for _, e := range l.table.entries() {
+		now := e.now.Load()
 		if now.Definition == nil || !beatsInZooKeeper(now.Definition.Code.GetStormVersion()) {
 			continue
 		}
-		beats, err := t.State.Beats(ctx, now)
+		beats, err := l.state.Beats(ctx, &now.Topology)
 		if err != nil {
 			failures = errors.Join(failures, err)
 			continue
 		}
 		stamps := map[assignment.Slot]int64{}
 		for slot, beat := range beats {
-			if stamps[slot] = beat.Time; l.pulse.stamps[slot] != beat.Time {
-				var executors []*wire.ExecutorInfo
-				for info := range beat.ExecutorStats {
-					executors = append(executors, info)
-				}
-				l.pulse.hear(now.Assignment, executors, time.Now())
+			stamps[slot] = beat.Time
+			if e.heartbeats.stamps[slot] != beat.Time {
+				e.heartbeats.hear(now.Assignment, slices.Collect(maps.Keys(beat.ExecutorStats)), time.Now())
 			}
 		}
-		l.pulse.stamps = stamps
+		e.heartbeats.stamps = stamps
 	}
 	return failures
 }

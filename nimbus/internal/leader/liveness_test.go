@@ -34,14 +34,14 @@ func TestWhenAWorkerIsDead(t *testing.T) {
 					Started:   map[assignment.Executor]int64{executor: at(c.started).Unix()},
 				},
 			}
-			rules := patience{began: at(0), timeout: 30 * time.Second, launch: 120 * time.Second, recovery: 600 * time.Second}
+			rules := timeouts{began: at(0), timeout: 30 * time.Second, launch: 120 * time.Second, recovery: 600 * time.Second}
 			if c.supervisor {
-				rules.supervisors = fleet{slot.Node: {ServerPort: new(int32(6628))}}
+				rules.supervisors = map[string]*wire.SupervisorInfo{slot.Node: {ServerPort: new(int32(6628))}}
 			}
 			if c.reported != 0 {
 				rules.reported = map[string]time.Time{"s": at(c.reported)}
 			}
-			var p pulse
+			var p heartbeats
 			if c.heard != 0 {
 				p.hear(subject.Assignment, []*wire.ExecutorInfo{{TaskStart: 1, TaskEnd: 1}, {TaskStart: -1, TaskEnd: -1}}, at(c.heard))
 			}

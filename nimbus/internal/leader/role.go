@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
@@ -23,7 +24,8 @@ type Role struct {
 
 	mu      sync.Mutex
 	term    *Term         // nil on a follower
-	changed chan struct{} // closed and replaced when term is
+	failure error         // why the latest attempt at a term failed, if it did
+	changed chan struct{} // closed and replaced when either is set
 }
 
 // NewRole returns the Role of a follower.
@@ -35,21 +37,23 @@ func NewRole(parts Parts, registry *election.Registry) *Role {
 func (r *Role) Lead(ctx context.Context, latch string) error {
 	term, err := Begin(ctx, r.parts, latch)
 	if err != nil {
+		r.set(nil, err)
 		return err
 	}
 	r.parts.Metrics.Terms.Inc()
 	r.parts.Log.Info("leading")
 	defer r.parts.Log.Info("no longer leading")
-	r.set(term)
-	defer r.set(nil)
+	r.set(term, nil)
+	defer r.set(nil, nil)
 	return term.Run()
 }
 
-func (r *Role) set(term *Term) {
+func (r *Role) set(term *Term, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	close(r.changed)
 	r.term = term
+	r.failure = failure
 	r.changed = make(chan struct{})
 }
 
@@ -65,28 +69,34 @@ func (r *Role) Term() *Term {
 	return term
 }
 
-// Await returns the current term, or an error that names the leader.
+// Await returns the current term, or an error that names the leader or says why there is none.
 func (r *Role) Await(ctx context.Context) (*Term, error) {
-	term, changed := r.current()
-	if term != nil {
-		return term, nil
+	timeout := time.After(takeoverWait)
+	for {
+		term, changed := r.current()
+		if term != nil {
+			return term, nil
+		}
+		if err := r.whyNotLeader(ctx); err != nil {
+			return nil, err
+		}
+		select {
+		case <-changed:
+			continue
+		case <-timeout:
+		case <-ctx.Done():
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return nil, fmt.Errorf("%w yet: %w", ErrNotLeader, cmp.Or(r.failure, errors.New("it is still taking over")))
 	}
-	if err := r.whyNotLeader(ctx); err != nil {
-		return nil, err
-	}
-	select {
-	case <-changed:
-	case <-time.After(takeoverWait):
-	case <-ctx.Done():
-	}
-	if term = r.Term(); term == nil {
-		return nil, fmt.Errorf("%w yet: it is still taking over", ErrNotLeader)
-	}
-	return term, nil
 }
 
 // whyNotLeader names the leader, or says why none is known. It is nil if this Nimbus has won the election.
 func (r *Role) whyNotLeader(ctx context.Context) error {
+	if err := r.parts.Store.LastCheck(); errors.Is(err, blobstore.ErrMismatch) {
+		return fmt.Errorf("%w: %w", ErrNotLeader, err)
+	}
 	other, self, err := r.registry.Leader(ctx)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNotLeader, err)
@@ -107,7 +117,7 @@ func (r *Role) Explain(ctx context.Context, err error) error {
 // Topologies returns where this Nimbus looks topologies up. A follower gives the leader's answers, more slowly.
 func (r *Role) Topologies() topology.Source {
 	if term := r.Term(); term != nil {
-		return term
+		return term.Topologies
 	}
 	return stored.Source{State: r.parts.State, Definitions: r.parts.Definitions}
 }

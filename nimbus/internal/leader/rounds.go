@@ -4,131 +4,219 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
-	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/lifecycle"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-const parallelWrites = 32
+const (
+	parallelWrites = 32
+	// A topology whose write has failed sits out the rounds for a time that doubles from firstRetry up to lastRetry.
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 10 * time.Second
+)
 
-// entrant is a topology as a round saw it.
-type entrant struct {
-	*topology.Topology
-	rebalanced *wire.StormBase
+var errTooLarge = errors.New("its assignment is over ZooKeeper's limit of 1 MB; rebalance it to fewer executors")
+
+// Scheduler runs the rounds. A round works on snapshots and holds no lock, so a long one delays no call.
+type Scheduler struct {
+	fence    *fence
+	table    *Table
+	changes  *Changes
+	state    *state.State
+	metrics  *metrics.Nimbus
+	planner  *schedule.Planner
+	interval time.Duration
+
+	blacklist atomic.Pointer[schedule.Blacklist]
+
+	mu       sync.Mutex
+	failures map[string]failure // by topology id
 }
 
-// schedule runs a round and waits for a reason to run the next. The timer is only a safety net. A round works on a
-// snapshot and holds no lock, so a long one delays no call.
-func (t *Term) schedule(ctx context.Context) error {
+// failure is a topology's latest write having failed.
+type failure struct {
+	err   error
+	pause time.Duration
+	until time.Time
+}
+
+func newScheduler(p Parts, f *fence, table *Table, changes *Changes) *Scheduler {
+	s := &Scheduler{
+		fence: f, table: table, changes: changes, state: p.State, metrics: p.Metrics,
+		planner: schedule.New(p.Settings), interval: p.Settings.MonitorInterval, failures: map[string]failure{},
+	}
+	s.blacklist.Store(&schedule.Blacklist{})
+	return s
+}
+
+// Blacklisted reports whether a host is barred from new workers.
+func (s *Scheduler) Blacklisted(host string) bool { return s.blacklist.Load().Bars(host) }
+
+// step runs a round and waits for a reason to run the next. The interval is only a safety net.
+func (s *Scheduler) step(ctx context.Context) error {
 	began := time.Now()
-	err := t.round()
-	t.Metrics.Rounds.Ran(began, err)
-	if err != nil {
+	s.metrics.Rounds.Ran(began, s.round())
+	s.table.delivery.open()
+	pause(ctx, s.table.changed, s.interval)
+	return nil
+}
+
+// round returns the failure of one topology, if any had one. The others are not affected.
+func (s *Scheduler) round() error {
+	input := schedule.Snapshot{
+		Now: time.Now(), Supervisors: s.table.supervisors.all(),
+		FailedPushes: s.table.delivery.pushes.takeFailures(), Blacklist: *s.blacklist.Load(),
+	}
+	var seen []*snapshot
+	for _, e := range s.table.entries() {
+		now := e.now.Load()
+		t := schedule.Topology{Topology: &now.Topology, Dead: e.heartbeats.deadOf(now.Assignment), Hold: s.holdOf(now)}
+		if now.phase == lifecycle.Placing {
+			t.Topology = new(now.Topology)
+			t.Base = now.target
+			t.Afresh = true
+		}
+		seen = append(seen, now)
+		input.Topologies = append(input.Topologies, t)
+	}
+	held := map[string]bool{}
+	for _, t := range input.Topologies {
+		if t.Hold != nil || t.Definition == nil {
+			held[t.ID] = true
+		}
+	}
+	slices.SortFunc(input.Topologies, func(a, b schedule.Topology) int { return strings.Compare(a.ID, b.ID) })
+	result := s.planner.Round(input)
+	s.blacklist.Store(&result.Blacklist)
+
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, t := range seen {
+		d := decision{seen: t, placed: result.Assignments[t.ID], status: result.Status[t.ID]}
+		d.endsRebalance = t.phase == lifecycle.Placing && !held[t.ID]
+		if t.stalled != nil {
+			d.status = fmt.Sprintf("Its rebalance cannot end: %v", t.stalled)
+		}
+		if d.writes() || d.status != t.SchedStatus {
+			group.Go(func() error { return s.carryOut(d) })
+		}
+	}
+	err := group.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.failures, func(id string, _ failure) bool { return s.table.find(id) == nil })
+	return err
+}
+
+// holdOf returns why a topology gets no new assignment in this round, or nil.
+func (s *Scheduler) holdOf(t *snapshot) error {
+	s.mu.Lock()
+	failed := s.failures[t.ID]
+	s.mu.Unlock()
+	switch {
+	case t.missing != nil:
+		return fmt.Errorf("it needs blob %q, which does not exist", t.missing[0])
+	case time.Now().Before(failed.until):
+		return fmt.Errorf("its assignment cannot be written: %w", failed.err)
+	case t.phase == lifecycle.Placing && errors.Is(t.hold, errTooLarge): // the rebalance may have shrunk it
+		return nil
+	}
+	return t.hold
+}
+
+// decision is one topology's share of a round.
+type decision struct {
+	seen          *snapshot
+	placed        *assignment.Assignment // nil for no change
+	status        string
+	endsRebalance bool
+}
+
+func (d decision) writes() bool { return d.placed != nil || d.endsRebalance }
+
+// carryOut writes a decision, unless the topology has changed since, and notes whether that worked.
+func (s *Scheduler) carryOut(d decision) error {
+	if d.placed != nil {
+		d.placed.Seal()
+	}
+	id := d.seen.ID
+	err := s.table.change(id, func(_ *entry, next *snapshot) error {
+		if next.Definition != d.seen.Definition || next.target != d.seen.target || next.lacksBlobs() != d.seen.lacksBlobs() {
+			return nil // whoever changed it has asked for another round
+		}
+		next.SchedStatus = d.status
+		return s.write(next, d)
+	})
+	if err = ignoreNotAlive(err); d.writes() {
+		s.note(id, err)
+	}
+	if d.endsRebalance {
+		s.changes.manifests.behind.Raise()
+	}
+	return err
+}
+
+func (s *Scheduler) write(next *snapshot, d decision) (err error) {
+	var ops []coord.Op
+	if d.endsRebalance {
+		next.hold = nil
+		if _, ops, err = s.changes.plan(next, lifecycle.Placed{}); err != nil {
+			return err
+		}
+	}
+	if d.placed != nil {
+		placed := next.Topology
+		placed.Assignment = d.placed
+		switch op, err := s.state.SetAssignment(s.fence.ctx, &placed, ops...); {
+		case errors.Is(err, state.ErrTooLarge): // its slots stay taken, and nothing else is tried
+			next.hold = errTooLarge
+			s.table.changed.Raise()
+		case err != nil:
+			return s.fence.checked(err)
+		default:
+			next.Assignment = d.placed
+			ops = append(ops, op)
+		}
+	}
+	if len(ops) == 0 {
+		return nil
+	}
+	if err := s.fence.write(ops...); err != nil {
 		return err
 	}
-	select {
-	case <-t.reschedule:
-	case <-time.After(t.Settings.MonitorInterval):
-	case <-ctx.Done():
+	if next.Assignment == d.placed && d.placed != nil {
+		s.metrics.Assignments.Inc()
 	}
 	return nil
 }
 
-func (t *Term) round() error {
-	snapshot := schedule.Snapshot{
-		Now: time.Now(), Supervisors: *t.supervisors.Load(), FailedPushes: t.pushes.takeFailures(), Blacklist: *t.blacklist.Load(),
+// note takes the outcome of a topology's write.
+func (s *Scheduler) note(id string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil || s.fence.ctx.Err() != nil {
+		delete(s.failures, id)
+		return
 	}
-	var entrants []entrant
-	for _, l := range t.lives() {
-		e := entrant{rebalanced: l.rebalanced.Load()}
-		e.Topology = l.now.Load()
-		input := schedule.Topology{Topology: e.Topology, Dead: l.pulse.deadOf(e.Assignment), Afresh: e.rebalanced != nil}
-		if input.Afresh {
-			input.Topology = new(*e.Topology)
-			input.Base = e.rebalanced
-		} else if l.tooLarge.Load() { // its slots stay taken, and nothing else is tried
-			input.Topology = &topology.Topology{ID: e.ID, Base: e.Base, Assignment: e.Assignment, Problem: errTooLarge}
-		}
-		entrants, snapshot.Topologies = append(entrants, e), append(snapshot.Topologies, input)
+	before := s.failures[id]
+	if before.err == nil {
+		s.fence.log.Warn("cannot write an assignment; trying again", "topology", id, "error", err)
 	}
-	slices.SortFunc(snapshot.Topologies, func(a, b schedule.Topology) int { return strings.Compare(a.ID, b.ID) })
-	result := t.planner.Round(snapshot)
-	t.blacklist.Store(&result.Blacklist)
-
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	var mu sync.Mutex
-	var failures error
-	for _, e := range entrants {
-		placed, status := result.Assignments[e.ID], result.Status[e.ID]
-		if placed == nil && e.rebalanced == nil && status == e.SchedStatus {
-			continue
-		}
-		group.Go(func() error {
-			if err := t.apply(e, placed, status); err != nil && !topology.IsNotAlive(err) {
-				mu.Lock()
-				defer mu.Unlock()
-				failures = errors.Join(failures, fmt.Errorf("topology %s: %w", e.ID, err))
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return failures
+	wait := min(max(2*before.pause, firstRetry), lastRetry)
+	s.failures[id] = failure{err: err, pause: wait, until: time.Now().Add(wait)}
+	s.table.changed.Raise() // others may have the slots meanwhile
+	time.AfterFunc(wait, s.table.changed.Raise)
 }
-
-var errTooLarge = errors.New("its assignment is over ZooKeeper's limit of 1 MB; rebalance it to fewer executors")
-
-// apply writes one topology's share of a round, unless the topology has changed since. Placed is nil for no change.
-func (t *Term) apply(e entrant, placed *assignment.Assignment, status string) error {
-	var data []byte
-	if placed != nil {
-		placed.Seal()
-		var err error
-		if data, err = wire.Marshal(placed); err != nil {
-			return err
-		}
-		defer t.reschedule.Raise() // the slots that it frees are for the next round
-	}
-	return t.change(e.ID, func(l *live, next *topology.Topology) error {
-		if next.Definition != e.Definition || l.rebalanced.Load() != e.rebalanced {
-			return nil // whoever changed it has asked for another round
-		}
-		next.SchedStatus = status
-		if e.rebalanced != nil || placed != nil {
-			l.tooLarge.Store(len(data) > maxNodeData)
-		}
-		var ops []coord.Op
-		if placed != nil && !l.tooLarge.Load() {
-			op, err := t.put(state.AssignmentsDir+"/"+e.ID, data)
-			if err != nil {
-				return err
-			}
-			ops, next.Assignment = append(ops, op.Grant(coord.DigestIdentity(next.Definition.ZooKeeperPayload()), coord.ReadOnly)), placed
-		}
-		if e.rebalanced != nil {
-			err := t.writeBase(next, endRebalance(*next.Base, e.rebalanced), ops...)
-			if err == nil {
-				l.rebalanced.Store(nil)
-			}
-			return err
-		}
-		if ops == nil {
-			return nil
-		}
-		return t.write(ops...)
-	})
-}
-
-// Blacklisted reports whether a host is barred from new workers.
-func (t *Term) Blacklisted(host string) bool { return t.blacklist.Load().Bars(host) }

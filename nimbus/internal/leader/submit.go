@@ -13,18 +13,22 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/crashpoint"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-const replicationPoll = 20 * time.Millisecond
+const (
+	replicationPoll = 20 * time.Millisecond
+	// durableWait bounds the copying of a committed submit's records to the bucket.
+	durableWait = time.Minute
+)
 
 // AlreadyAliveError means that a topology's name is taken.
 type AlreadyAliveError struct{ Name string }
@@ -32,8 +36,8 @@ type AlreadyAliveError struct{ Name string }
 func (e *AlreadyAliveError) Error() string { return e.Name + " is already alive" }
 
 var (
-	// submissions numbers the topologies of this process, across terms.
-	submissions atomic.Int64
+	// submitted numbers the topologies of this process, across terms.
+	submitted atomic.Int64
 
 	osUser = sync.OnceValue(func() string {
 		if u, err := user.Current(); err == nil {
@@ -51,206 +55,170 @@ type Submission struct {
 	Credentials         map[string]string
 }
 
-// Submit stores a topology and makes it live. What a failure leaves behind is removed, at once or by the sweep.
-func (t *Term) Submit(caller auth.Caller, s Submission) error {
-	if err := topology.CheckName(s.Name); err != nil {
+// Submissions takes new topologies in.
+type Submissions struct {
+	parts       Parts
+	fence       *fence
+	table       *Table
+	credentials *Credentials
+	numbering   sync.Mutex
+}
+
+// Submit makes a topology live. Its blobs, manifest and nodes are one commit, so a failure before that leaves nothing.
+func (s *Submissions) Submit(caller auth.Caller, sub Submission) error {
+	storm := s.parts.Settings.Storm
+	if err := topology.CheckName(sub.Name); err != nil {
 		return err
 	}
-	if caller.User == "" && t.Settings.Storm.Bool("supervisor.run.worker.as.user") {
+	if caller.User == "" && storm.Bool("supervisor.run.worker.as.user") {
 		return fmt.Errorf("%w: supervisor.run.worker.as.user needs a submitter who is not anonymous", auth.ErrDenied)
 	}
-	id, err := t.reserve(s.Name)
+	id, err := s.reserve(sub.Name)
 	if err != nil {
 		return err
 	}
-	defer t.release(s.Name, id)
-	prepared, err := topology.Prepare(t.Settings.Storm, topology.Submission{
-		ID: id, Name: s.Name, ConfJSON: s.ConfJSON, Code: s.Code, User: caller.User, OSUser: osUser(),
+	defer s.table.release(sub.Name, id)
+	definition, err := topology.Prepare(storm, topology.Submission{
+		ID: id, Name: sub.Name, ConfJSON: sub.ConfJSON, Code: sub.Code, User: caller.User, OSUser: osUser(),
 	})
 	if err != nil {
 		return err
 	}
-	asCaller := blobstore.As(t.ctx, caller.OnBlobs())
-	err = cmp.Or(t.checkMappedBlobs(asCaller, prepared), t.checkDependencies(asCaller, prepared.Code), t.Transfers.CheckJar(asCaller, s.Jar))
+	if err := s.checkBlobs(caller, definition, sub.Jar); err != nil {
+		return s.fence.checked(err)
+	}
+	status := wire.TopologyStatus_ACTIVE
+	if sub.Inactive {
+		status = wire.TopologyStatus_INACTIVE
+	}
+	t := &snapshot{Topology: topology.Topology{ID: id, Base: definition.Base(time.Now(), status), Definition: definition}}
+	records, err := s.commit(caller, t, sub)
 	if err != nil {
-		return t.checked(err)
+		return err
 	}
-	definition, err := t.storeBlobs(asCaller, prepared, s.Jar)
-	if err == nil {
-		err = t.activate(definition, s)
-	}
-	if err != nil && !errors.Is(err, coord.ErrUncertain) {
-		if err := t.deleteBlobs(topology.JarKey(id), topology.ConfKey(id), topology.CodeKey(id)); err != nil {
-			t.release(s.Name, id)
-			t.abandon(id)
-		}
-		return t.checked(err)
-	}
-	return err
+	crashpoint.At("manifest.applied")
+	return s.start(t, records)
 }
 
 // reserve takes a name for a new topology, and returns its id.
-func (t *Term) reserve(name string) (string, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.names[name] != "" {
+func (s *Submissions) reserve(name string) (string, error) {
+	s.numbering.Lock()
+	defer s.numbering.Unlock()
+	id := fmt.Sprintf("%s-%d-%d", name, submitted.Load()+1, time.Now().Unix())
+	if !s.table.reserve(name, id) {
 		return "", &AlreadyAliveError{name}
 	}
-	t.names[name] = fmt.Sprintf("%s-%d-%d", name, submissions.Add(1), time.Now().Unix())
-	return t.names[name], nil
+	submitted.Add(1)
+	return id, nil
 }
 
-// release frees a name unless its topology is live.
-func (t *Term) release(name, id string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.names[name] == id && t.topologies[id] == nil {
-		delete(t.names, name)
+func (s *Submissions) checkBlobs(caller auth.Caller, d *topology.Definition, jar string) error {
+	ctx := blobstore.As(s.fence.ctx, caller.OnBlobs())
+	return cmp.Or(
+		checkMappedBlobs(ctx, s.parts.Store, topology.MappedKeys(d.Conf)),
+		checkDependencies(ctx, s.parts.Store, d.Code),
+		s.parts.Transfers.CheckJar(ctx, jar))
+}
+
+// commit returns the records of the topology's blobs and manifest, which are not in the bucket yet.
+func (s *Submissions) commit(caller auth.Caller, t *snapshot, sub Submission) (stored.Records, error) {
+	c, err := s.describe(caller, &t.Topology, sub)
+	if err != nil {
+		return nil, s.fence.checked(err)
 	}
-}
-
-// checkMappedBlobs requires the caller to be able to read each blob of topology.blobstore.map, but for those excepted.
-func (t *Term) checkMappedBlobs(ctx context.Context, prepared *topology.Definition, except ...string) error {
-	for _, key := range prepared.BlobKeys() {
-		if slices.Contains(except, key) {
-			continue
-		}
-		if err := blobstore.CheckKey(key); err != nil {
-			return &topology.InvalidError{Msg: "topology.blobstore.map: " + err.Error()}
-		}
-		if _, err := t.Store.GetFor(ctx, key, blobstore.Read); errors.Is(err, blobstore.ErrNotFound) {
-			return &topology.InvalidError{Msg: "Key not found: " + key + " (named in topology.blobstore.map)"}
-		} else if err != nil {
-			return err
-		}
+	records, err := c.Apply(s.fence.ctx, s.parts.Store, s.parts.Mirror)
+	switch {
+	case errors.Is(err, coord.ErrUncertain):
+		s.fence.end(err)
+		return nil, err
+	case err != nil && s.fence.ctx.Err() != nil && !s.fence.check.Caused(err):
+		return nil, fmt.Errorf("this Nimbus stopped leading during the submit: %w", coord.ErrUncertain)
+	case errors.Is(err, blobstore.ErrNotFound): // a blob has just been deleted, and the checks say which
+		err = cmp.Or(s.checkBlobs(caller, t.Definition, sub.Jar), err)
 	}
-	return nil
+	return records, s.fence.checked(err)
 }
 
-// checkDependencies keeps a caller from having supervisors read, or the sweep delete, a blob that it could not itself.
-func (t *Term) checkDependencies(ctx context.Context, code *wire.StormTopology) error {
-	for i, key := range slices.Concat(code.DependencyArtifacts, code.DependencyJars) {
-		if err := blobstore.CheckKey(key); err != nil {
-			return &topology.InvalidError{Msg: "dependency: " + err.Error()}
-		}
-		record, err := t.Store.GetFor(ctx, key, blobstore.Read)
-		if errors.Is(err, blobstore.ErrNotFound) {
-			return &topology.InvalidError{Msg: "Key not found: " + key + " (a dependency)"}
-		} else if err == nil && i >= len(code.DependencyArtifacts) {
-			err = record.ACL.Permit(ctx, key, blobstore.Write)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// storeBlobs creates the topology's three blobs and waits for the copies that it asks for.
-func (t *Term) storeBlobs(ctx context.Context, prepared *topology.Definition, jar string) (*topology.Definition, error) {
-	acl, err := blobstore.ACL{}.Normalize(blobstore.CallerOf(ctx).Name, blobstore.All)
+func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Submission) (*stored.Commit, error) {
+	acl, err := blobstore.ACL{}.Normalize(caller.User, blobstore.All)
 	if err != nil {
 		return nil, err
 	}
 	meta := blobstore.Meta{ACL: acl}
-	copies, _ := prepared.Conf.Int("topology.min.replication.count")
-	if copies > t.Settings.Store.Replication {
+	if copies := wantedCopies(t); copies > s.parts.Settings.Store.Replication {
 		meta.Replication = int32(copies)
 	}
-	var jarRecord *blobstore.Record
-	var link errgroup.Group
-	link.Go(func() (err error) {
-		jarRecord, err = t.Transfers.LinkJar(ctx, topology.JarKey(prepared.ID), jar, meta, t.fence)
-		return err
-	})
-	blobs, err := t.storeDefinition(prepared, &meta)
-	if err = cmp.Or(link.Wait(), err); err != nil {
-		return nil, err
-	}
-	definition, err := t.Definitions.Get(ctx, prepared.ID)
+	nodes, err := state.Create(t)
 	if err != nil {
 		return nil, err
 	}
-	return definition, t.awaitCopies(prepared, copies, jarRecord.Content, blobs[0], blobs[1])
+	credentials, err := s.credentials.ops(t, nil, sub.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	c := &stored.Commit{Ops: slices.Concat([]coord.Op{s.fence.check}, nodes, credentials)}
+	for _, key := range t.Definition.Needs() {
+		c.Edits = append(c.Edits, blobstore.Edit{Key: key, MustExist: true})
+	}
+	c.Edits = append(c.Edits, blobstore.Edit{Key: topology.JarKey(t.ID), Source: sub.Jar, Meta: meta})
+	if err := c.PutDefinition(t.Definition, nil, nil, meta); err != nil {
+		return nil, err
+	}
+	manifest := topology.NewManifest(t, topology.Manifest{OwnedJars: t.Definition.UploadedJars()})
+	return c, c.PutManifest(manifest, stored.Manifest{})
 }
 
-// storeDefinition creates the conf and code blobs with meta, or updates them if meta is nil.
-func (t *Term) storeDefinition(prepared *topology.Definition, meta *blobstore.Meta) ([]blobstore.Content, error) {
-	code, err := wire.Marshal(prepared.Code)
-	if err != nil {
-		return nil, err
+// start hands a committed topology to the scheduler, once it has the copies that it asks for, and makes it durable.
+func (s *Submissions) start(t *snapshot, records stored.Records) error {
+	t.Definition = s.parts.Definitions.Remember(t.Definition, records)
+	if wantedCopies(&t.Topology) > 1 {
+		t.hold = errors.New("it is waiting for topology.min.replication.count copies of its blobs")
 	}
-	d := make([]blobstore.Content, 2)
-	var group errgroup.Group
-	put := func(key string, data []byte, content *blobstore.Content) {
-		group.Go(func() error {
-			record, err := t.Transfers.Put(t.ctx, key, data, meta, t.fence)
-			if err == nil {
-				*content = record.Content
-			}
-			return err
+	s.table.add(t, t)
+	s.fence.log.Info("topology submitted", "topology", t.ID, "status", t.Base.Status)
+
+	// The topology is live whatever happens from here on, so the end of the Term is no reason to give up.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.fence.ctx), durableWait)
+	defer cancel()
+	err := s.parts.Store.MakeDurable(ctx, records...)
+	if err == nil {
+		crashpoint.At("manifest.copied")
+	}
+	if t.hold != nil {
+		s.awaitCopies(&t.Topology, records)
+		_ = s.table.change(t.ID, func(_ *entry, next *snapshot) error { // it may have been killed
+			next.hold = nil
+			return nil
 		})
 	}
-	put(topology.CodeKey(prepared.ID), code, &d[0])
-	put(topology.ConfKey(prepared.ID), wire.Compress(prepared.Conf.JSON()), &d[1])
-	return d, group.Wait()
+	return err
 }
 
-// awaitCopies waits until each content is on want Nimbuses, or on all that are live, or the topology's wait is over.
-func (t *Term) awaitCopies(prepared *topology.Definition, want int, contents ...blobstore.Content) error {
-	if want <= 1 {
-		return nil
-	}
-	ctx := t.ctx
-	if wait, _ := prepared.Conf.Int("topology.max.replication.wait.time.sec"); wait > 0 {
+func wantedCopies(t *topology.Topology) int {
+	copies, _ := t.Conf().Int("topology.min.replication.count")
+	return copies
+}
+
+// awaitCopies waits until each blob is on enough Nimbuses, or on all that are live, or the topology's wait is over.
+func (s *Submissions) awaitCopies(t *topology.Topology, records stored.Records) {
+	ctx := s.fence.ctx
+	if wait := seconds(t.Conf(), "topology.max.replication.wait.time.sec"); wait > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(wait)*time.Second)
+		ctx, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
-	for {
-		counts, live, err := t.Mirror.Replicas(ctx, contents...)
-		if err == nil && min(counts[0], counts[1], counts[2]) >= min(want, live) {
-			return nil
+	var contents []blobstore.Content
+	for _, key := range topology.BlobKeys(t.ID) {
+		contents = append(contents, records.Find(key).Content)
+	}
+	for s.table.find(t.ID) != nil {
+		counts, live, err := s.parts.Mirror.Replicas(ctx, contents...)
+		if err == nil && slices.Min(counts) >= min(wantedCopies(t), live) {
+			return
 		}
 		if !loop.Sleep(ctx, replicationPoll) {
-			break
+			s.fence.log.Warn("submitting with fewer copies than topology.min.replication.count; the bucket has the blobs", "topology", t.ID)
+			return
 		}
 	}
-	if t.ctx.Err() != nil {
-		return ErrNotLeader
-	}
-	t.Log.Warn("submitting with fewer copies than topology.min.replication.count; the bucket has the blobs", "topology", prepared.ID)
-	return nil
-}
-
-// activate writes the topology's nodes in one transaction.
-func (t *Term) activate(definition *topology.Definition, s Submission) error {
-	id, status := definition.ID, wire.TopologyStatus_ACTIVE
-	if s.Inactive {
-		status = wire.TopologyStatus_INACTIVE
-	}
-	base := definition.Base(time.Now(), status)
-	data, err := wire.Marshal(base)
-	if err != nil {
-		return err
-	}
-	submitted, workers := &topology.Topology{ID: id, Base: base, Definition: definition}, coord.DigestIdentity(definition.ZooKeeperPayload())
-	ops, err := t.credentialOps(submitted, nil, s.Credentials)
-	if err != nil {
-		return err
-	}
-	ops = append(ops,
-		coord.Create(state.WorkerBeatsDir+"/"+id, nil).Grant(workers, coord.Full),
-		coord.Create(state.ErrorsDir+"/"+id, nil).Grant(workers, coord.Full),
-		coord.Create(state.StormsDir+"/"+id, data).Grant(workers, coord.ReadOnly))
-	if definition.Conf.Bool("topology.backpressure.enable") {
-		ops = append(ops, coord.Create(state.BackpressureDir+"/"+id, nil).Grant(workers, coord.Full))
-	}
-	if err := t.write(ops...); err != nil {
-		return err
-	}
-	t.admit(submitted)
-	t.reschedule.Raise()
-	t.Log.Info("topology submitted", "topology", id, "status", status)
-	return nil
 }

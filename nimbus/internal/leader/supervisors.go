@@ -2,36 +2,50 @@ package leader
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 )
 
-// fleet is the live supervisors by node id. It is never modified.
-type fleet = map[string]*wire.SupervisorInfo
-
-// Supervisors implements topology.Source. What they say of themselves is up to one monitor interval old.
-func (t *Term) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, error) {
-	return *t.supervisors.Load(), nil
+// supervisors knows the live ones.
+type supervisors struct {
+	state    *state.State
+	interval time.Duration
+	byNode   atomic.Pointer[map[string]*wire.SupervisorInfo]
 }
 
-// watchSupervisors reads all supervisors once, and then only the newcomers for one monitor interval.
-func (t *Term) watchSupervisors(ctx context.Context) error {
-	var known fleet
-	for refresh := time.After(t.Settings.MonitorInterval); ; {
-		changed, err := t.ZK.WatchChildren(ctx, state.SupervisorsDir)
+// all returns a map by node id that is never modified.
+func (s *supervisors) all() map[string]*wire.SupervisorInfo { return *s.byNode.Load() }
+
+// read reads the nodes of the supervisors that are not known.
+func (s *supervisors) read(ctx context.Context, known map[string]*wire.SupervisorInfo) error {
+	all, err := s.state.SupervisorsSince(ctx, known)
+	if err == nil {
+		s.byNode.Store(&all)
+	}
+	return err
+}
+
+// watch reads all supervisors once, and then only the newcomers for one interval. It raises the signal when slots change.
+func (s *supervisors) watch(ctx context.Context, slotsChanged loop.Signal) error {
+	var known map[string]*wire.SupervisorInfo
+	for refresh := time.After(s.interval); ; {
+		changed, err := s.state.WatchSupervisors(ctx)
 		if err != nil {
 			return err
 		}
-		if known, err = t.readSupervisors(ctx, known); err != nil {
+		before := s.all()
+		if err := s.read(ctx, known); err != nil {
 			return err
 		}
-		if before := t.supervisors.Swap(new(known)); !sameSlots(*before, known) {
-			t.reschedule.Raise()
+		if known = s.all(); !sameSlots(before, known) {
+			slotsChanged.Raise()
 		}
 		select {
 		case <-changed:
@@ -43,27 +57,8 @@ func (t *Term) watchSupervisors(ctx context.Context) error {
 	}
 }
 
-func (t *Term) readSupervisors(ctx context.Context, known fleet) (fleet, error) {
-	ids, err := coord.List(ctx, t.ZK, state.SupervisorsDir)
-	if err != nil {
-		return nil, err
-	}
-	all, err := t.State.SupervisorsNamed(ctx, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return known[id] != nil }))
-	for _, id := range ids {
-		if known[id] != nil {
-			all[id] = known[id]
-		}
-	}
-	return all, err
-}
-
-func sameSlots(a, b fleet) bool {
-	for id, info := range a {
-		if b[id] == nil || !slices.Equal(info.Meta, b[id].Meta) {
-			return false
-		}
-	}
-	return len(a) == len(b)
+func sameSlots(a, b map[string]*wire.SupervisorInfo) bool {
+	return maps.EqualFunc(a, b, func(a, b *wire.SupervisorInfo) bool { return slices.Equal(a.Meta, b.Meta) })
 }
 
 // daemonOf returns the id of the supervisor process behind a node. Each NUMA zone is a node of its own.

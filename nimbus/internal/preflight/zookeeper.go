@@ -51,7 +51,7 @@ func (c *check) zooKeeper(ctx context.Context) {
 // a root it returns the nearest parent.
 func existingDirs(ctx context.Context, tree coord.Client, root string) ([]string, error) {
 	var dirs []string
-	for _, dir := range slices.Concat([]string{"/", path.Dir(state.HistoryDir)}, state.Dirs) {
+	for _, dir := range slices.Concat([]string{"/"}, state.Dirs) {
 		dir = path.Join(root, dir)
 		if _, err := tree.Get(ctx, dir); err == nil {
 			dirs = append(dirs, dir)

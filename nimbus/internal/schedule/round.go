@@ -20,6 +20,8 @@ type Topology struct {
 	*topology.Topology
 	Dead   map[assignment.Slot]bool // workers that have timed out
 	Afresh bool                     // a rebalance: its own slots count as free
+	// Hold, if set, is why the topology gets no new assignment. It keeps its slots.
+	Hold error
 }
 
 // Snapshot is the cluster at one moment.
@@ -62,8 +64,8 @@ func (p *Planner) Round(s Snapshot) Result {
 	var dead, slots []assignment.Slot
 	for _, t := range s.Topologies {
 		slots = held.add(t.Assignment, slots[:0])
-		if t.Definition == nil {
-			result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", t.Problem)
+		if t.Definition == nil || t.Hold != nil {
+			result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", cmp.Or(t.Problem, t.Hold))
 			continue
 		}
 		result.guard(t.ID, func() {

@@ -23,14 +23,14 @@ var ErrInsecure = errors.New("a ZooKeeper node has the wrong ACL")
 
 // topologyRights is what a topology's workers may do to its node in each directory.
 var topologyRights = map[string]coord.Rights{
-	StormsDir: coord.ReadOnly, AssignmentsDir: coord.ReadOnly, CredentialsDir: coord.ReadOnly, LogConfigsDir: coord.ReadOnly,
-	WorkerBeatsDir: coord.Full, ErrorsDir: coord.Full, BackpressureDir: coord.Full,
+	stormsDir: coord.ReadOnly, assignmentsDir: coord.ReadOnly, credentialsDir: coord.ReadOnly, logConfigsDir: coord.ReadOnly,
+	workerBeatsDir: coord.Full, errorsDir: coord.Full, backpressureDir: coord.Full,
 }
 
 // probedDirs are those whose existence a starting worker checks, for which recent ZooKeepers want the right to read.
 // That right shows the names of a directory's nodes, but not their contents.
 var probedDirs = []string{
-	"/", AssignmentsDir, StormsDir, SupervisorsDir, WorkerBeatsDir, ErrorsDir, "/blobstore", wire.NimbusesDir, LogConfigsDir, BackpressureDir,
+	"/", assignmentsDir, stormsDir, supervisorsDir, workerBeatsDir, errorsDir, "/blobstore", wire.NimbusesDir, logConfigsDir, backpressureDir,
 }
 
 // workersOf returns the identity with which the topology's workers use ZooKeeper, or "" if none is known.
@@ -126,7 +126,7 @@ type audit struct {
 func (a *audit) run(ctx context.Context) error {
 	// How many levels below each directory are visited even if it is right.
 	depths := map[string]int{
-		"/nimbo": 1, "/secretkeys": 3, SupervisorsDir: 0, ProfilerDir: 0, wire.NimbusesDir: 0, wire.LatchDir: 0,
+		nimboDir: 1, "/secretkeys": 3, supervisorsDir: 0, profilerDir: 0, wire.NimbusesDir: 0, wire.LatchDir: 0,
 		"/blobstore": 0, "/blobstoremaxkeysequencenumber": 0, // left by Storm's Nimbus
 	}
 	for dir := range topologyRights {

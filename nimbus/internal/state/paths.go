@@ -5,28 +5,30 @@ import "github.com/nimbo-project/nimbo/internal/wire"
 
 // Storm's directories, under storm.zookeeper.root. Most hold one node for each topology, named by its id.
 const (
-	StormsDir       = wire.StormsDir
-	AssignmentsDir  = "/assignments"
-	WorkerBeatsDir  = "/workerbeats"
-	ErrorsDir       = "/errors"
-	BackpressureDir = "/backpressure"
-	CredentialsDir  = "/credentials"
-	LogConfigsDir   = "/logconfigs"
-	ProfilerDir     = "/profilerconfigs"
-	SupervisorsDir  = wire.SupervisorsDir
+	stormsDir       = wire.StormsDir
+	assignmentsDir  = "/assignments"
+	workerBeatsDir  = "/workerbeats"
+	errorsDir       = "/errors"
+	backpressureDir = "/backpressure"
+	credentialsDir  = "/credentials"
+	logConfigsDir   = "/logconfigs"
+	profilerDir     = "/profilerconfigs"
+	supervisorsDir  = wire.SupervisorsDir
 
-	// HistoryDir is Nimbo's own.
-	HistoryDir = "/nimbo/history"
+	// These are Nimbo's own.
+	nimboDir     = "/nimbo"
+	historyDir   = nimboDir + "/history"
+	deadlinesDir = nimboDir + "/deadlines"
 )
 
 var (
-	// TopologyDirs lists the directories whose nodes end with their topology.
-	TopologyDirs = []string{
-		AssignmentsDir, WorkerBeatsDir, ErrorsDir, BackpressureDir, CredentialsDir, LogConfigsDir, ProfilerDir,
-		KeysDir(TokenServices[0]), KeysDir(TokenServices[1]), KeysDir(TokenServices[2]),
+	// topologyDirs lists the directories whose nodes end with their topology.
+	topologyDirs = []string{
+		assignmentsDir, workerBeatsDir, errorsDir, backpressureDir, credentialsDir, logConfigsDir, profilerDir, deadlinesDir,
+		keysDir(TokenServices[0]), keysDir(TokenServices[1]), keysDir(TokenServices[2]),
 	}
 	// Dirs lists the directories that a Nimbus creates.
-	Dirs = append([]string{StormsDir, SupervisorsDir, HistoryDir, wire.NimbusesDir, wire.LatchDir}, TopologyDirs...)
+	Dirs = append([]string{nimboDir, stormsDir, supervisorsDir, historyDir, wire.NimbusesDir, wire.LatchDir}, topologyDirs...)
 )
 
 // TokenServices lists the services that a topology's workers get a token for.
@@ -34,5 +36,5 @@ var TokenServices = []wire.WorkerTokenServiceType{
 	wire.WorkerTokenServiceType_NIMBUS, wire.WorkerTokenServiceType_DRPC, wire.WorkerTokenServiceType_SUPERVISOR,
 }
 
-// KeysDir returns the directory of the keys that verify a service's tokens, by topology and version.
-func KeysDir(service wire.WorkerTokenServiceType) string { return "/secretkeys/" + service.String() }
+// keysDir returns the directory of the keys that verify a service's tokens, by topology and version.
+func keysDir(service wire.WorkerTokenServiceType) string { return "/secretkeys/" + service.String() }

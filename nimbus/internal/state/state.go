@@ -37,7 +37,7 @@ func (s *State) IDs(ctx context.Context) ([]string, error) {
 	if err := s.zk.Sync(ctx); err != nil {
 		return nil, err
 	}
-	return coord.List(ctx, s.zk, StormsDir)
+	return coord.List(ctx, s.zk, stormsDir)
 }
 
 // Topologies returns the live topologies that keep accepts, in the order of their ids and without their definitions.
@@ -69,13 +69,13 @@ func (s *State) Topology(ctx context.Context, id string) (*topology.Topology, er
 }
 
 func (s *State) topologies(ctx context.Context, ids []string, keep func(*wire.StormBase) bool) ([]*topology.Topology, error) {
-	bases, err := readNamed[wire.StormBase](ctx, s, StormsDir, ids...)
+	bases, err := readNamed[wire.StormBase](ctx, s, stormsDir, ids...)
 	if err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(bases, func(_ string, base *wire.StormBase) bool { return keep != nil && !keep(base) })
 	ids = slices.Sorted(maps.Keys(bases))
-	assignments, err := readNamed[assignment.Assignment](ctx, s, AssignmentsDir, ids...)
+	assignments, err := readNamed[assignment.Assignment](ctx, s, assignmentsDir, ids...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,16 +84,6 @@ func (s *State) topologies(ctx context.Context, ids []string, keep func(*wire.St
 		topologies[i] = &topology.Topology{ID: id, Base: bases[id], Assignment: assignments[id]}
 	}
 	return topologies, nil
-}
-
-// Supervisors returns the live supervisors by node id.
-func (s *State) Supervisors(ctx context.Context) (map[string]*wire.SupervisorInfo, error) {
-	return readDir[wire.SupervisorInfo](ctx, s, SupervisorsDir)
-}
-
-// SupervisorsNamed returns those of the supervisors that are live.
-func (s *State) SupervisorsNamed(ctx context.Context, ids []string) (map[string]*wire.SupervisorInfo, error) {
-	return readNamed[wire.SupervisorInfo](ctx, s, SupervisorsDir, ids...)
 }
 
 // encoded is a pointer to a Thrift struct.

@@ -29,7 +29,7 @@ func (s *State) Beats(ctx context.Context, t *topology.Topology) (map[assignment
 			slots[name] = slot
 		}
 	}
-	dir, beats := WorkerBeatsDir+"/"+t.ID, map[assignment.Slot]Beat{}
+	dir, beats := workerBeatsDir+"/"+t.ID, map[assignment.Slot]Beat{}
 	return beats, coord.Each(ctx, s.zk, dir, slices.Collect(maps.Keys(slots)), func(name string, node coord.Node) error {
 		beat := Beat{ClusterWorkerHeartbeat: new(wire.ClusterWorkerHeartbeat)}
 		if !s.decode(dir+"/"+name, node.Data, beat.ClusterWorkerHeartbeat) {
@@ -46,7 +46,7 @@ func (s *State) Beats(ctx context.Context, t *topology.Topology) (map[assignment
 
 // Errors returns what the components have reported, newest first. Each of them gets a key.
 func (s *State) Errors(ctx context.Context, id string, components []string, choice wire.NumErrorsChoice) (map[string][]*wire.ErrorInfo, error) {
-	dir := ErrorsDir + "/" + id
+	dir := errorsDir + "/" + id
 	var reporters []string
 	if choice != wire.NumErrorsChoice_NONE {
 		var err error
@@ -94,12 +94,12 @@ func formEncode(text string) string { return javaForm.Replace(url.QueryEscape(te
 
 // LogConfig returns the log levels that the topology's workers are to use.
 func (s *State) LogConfig(ctx context.Context, id string) (*wire.LogConfig, error) {
-	return readOrZero[wire.LogConfig](ctx, s, LogConfigsDir, id)
+	return readOrZero[wire.LogConfig](ctx, s, logConfigsDir, id)
 }
 
 // Credentials returns what the topology's workers have been given.
 func (s *State) Credentials(ctx context.Context, id string) (*wire.Credentials, error) {
-	return readOrZero[wire.Credentials](ctx, s, CredentialsDir, id)
+	return readOrZero[wire.Credentials](ctx, s, credentialsDir, id)
 }
 
 func readOrZero[T any, P encoded[T]](ctx context.Context, s *State, dir, name string) (*T, error) {
@@ -107,14 +107,14 @@ func readOrZero[T any, P encoded[T]](ctx context.Context, s *State, dir, name st
 	return cmp.Or(values[name], new(T)), err
 }
 
-// ProfileName names the node of a profiler request, in the topology's directory.
-func ProfileName(host string, port int64, action wire.ProfileAction) string {
+// profileName names the node of a profiler request, in the topology's directory.
+func profileName(host string, port int64, action wire.ProfileAction) string {
 	return fmt.Sprintf("%s_%d_%s", host, port, action)
 }
 
 // ProfileRequests returns the requests for an action that wait for the workers of a component.
 func (s *State) ProfileRequests(ctx context.Context, t *topology.Topology, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
-	pending, err := readDir[wire.ProfileRequest](ctx, s, ProfilerDir+"/"+t.ID)
+	pending, err := readDir[wire.ProfileRequest](ctx, s, profilerDir+"/"+t.ID)
 	requests := []*wire.ProfileRequest{}
 	workers := t.Assignment.Workers()
 	for _, slot := range slices.SortedFunc(maps.Keys(workers), assignment.Slot.Compare) {
@@ -122,7 +122,7 @@ func (s *State) ProfileRequests(ctx context.Context, t *topology.Topology, compo
 			c, _ := t.Definition.ComponentOf(e.Start)
 			return c.ID == component
 		})
-		if request := pending[ProfileName(t.Assignment.Hosts[slot.Node], int64(slot.Port), action)]; runs && request != nil {
+		if request := pending[profileName(t.Assignment.Hosts[slot.Node], int64(slot.Port), action)]; runs && request != nil {
 			requests = append(requests, request)
 		}
 	}

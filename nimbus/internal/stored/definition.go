@@ -6,26 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
 	// defineWait is how long a caller waits for topologies' blobs. Fetching goes on after that, for the next caller.
 	defineWait    = 2 * time.Second
-	maxBlobSize   = 100 << 20
 	parallelReads = 64
 )
 
-// ReadAll returns the bytes of a content, verified.
-type ReadAll func(context.Context, blobstore.Content) ([]byte, error)
+// ErrNotFetched is the cause to give a context that bounds the wait for blobs.
+var ErrNotFetched = errors.New("they have not arrived from the bucket yet")
 
 // Definitions reads topologies' conf and code blobs. It decodes each version of them once.
 type Definitions struct {
@@ -39,7 +35,9 @@ type Definitions struct {
 // version is a definition and the contents that it was read from.
 type version struct {
 	definition *topology.Definition
+	damage     error // in place of the definition
 	conf, code blobstore.Content
+	read       time.Time
 }
 
 // NewDefinitions returns Definitions that have read nothing yet.
@@ -49,46 +47,83 @@ func NewDefinitions(store *blobstore.Store, read ReadAll) *Definitions {
 
 // Fill gives each topology its Definition or its Problem.
 func (d *Definitions) Fill(ctx context.Context, topologies ...*topology.Topology) {
-	ctx, cancel := context.WithTimeoutCause(ctx, defineWait, errors.New("they have not arrived from the bucket yet"))
+	ctx, cancel := context.WithTimeoutCause(ctx, defineWait, ErrNotFetched)
 	defer cancel()
-	var group errgroup.Group
-	group.SetLimit(parallelReads)
-	for _, t := range topologies {
-		group.Go(func() error {
-			t.Definition, t.Problem = d.Get(ctx, t.ID)
-			return nil
-		})
-	}
-	_ = group.Wait()
+	InParallel(topologies, func(t *topology.Topology) { t.Definition, t.Problem = d.Get(ctx, t.ID) })
 }
 
 // Get returns what a topology's blobs say now. It returns the same pointer for as long as they do not change.
 func (d *Definitions) Get(ctx context.Context, id string) (*topology.Definition, error) {
-	definition, err := d.get(ctx, id)
+	records, err := OwnRecords(ctx, d.store, id)
 	if err != nil {
-		return nil, fmt.Errorf("its blobs cannot be read: %w", err)
+		return nil, unreadable(err)
 	}
-	return definition, nil
+	return d.Among(ctx, id, records)
 }
 
-func (d *Definitions) get(ctx context.Context, id string) (*topology.Definition, error) {
-	var contents [3]blobstore.Content
-	for i, key := range []string{topology.ConfKey(id), topology.CodeKey(id), topology.JarKey(id)} {
-		record, err := d.store.Get(ctx, key)
-		if err != nil {
+// OwnRecords returns the records of those of a topology's own three blobs that exist.
+func OwnRecords(ctx context.Context, store *blobstore.Store, id string) (records Records, err error) {
+	for _, key := range slices.Sorted(slices.Values(topology.BlobKeys(id))) {
+		record, err := store.Get(ctx, key)
+		if err == nil {
+			records = append(records, record)
+		} else if !errors.Is(err, blobstore.ErrNotFound) {
 			return nil, err
 		}
-		contents[i] = record.Content
 	}
-	v := version{conf: contents[0], code: contents[1]}
+	return records, nil
+}
+
+// Among is Get as of the given records.
+func (d *Definitions) Among(ctx context.Context, id string, records Records) (*topology.Definition, error) {
+	if missing := records.Missing(topology.BlobKeys(id)...); missing != nil {
+		return nil, unreadable(fmt.Errorf("%w: %q", blobstore.ErrNotFound, missing[0]))
+	}
+	v := versionAmong(id, records)
 	if known := d.versionOf(id); known.conf == v.conf && known.code == v.code {
-		return known.definition, nil
+		return known.definition, known.damage
 	}
-	var err error
-	if v.definition, err = ReadDefinition(ctx, d.read, id, v.conf, v.code); err != nil {
+	v.definition, v.damage = readDefinition(ctx, d.read, id, v.conf, v.code)
+	if v.damage != nil {
+		v.damage = unreadable(v.damage)
+	}
+	if v.damage != nil && !errors.As(v.damage, new(undecodable)) { // a missing object may be put back
+		return nil, v.damage
+	}
+	v = d.remember(id, v)
+	return v.definition, v.damage
+}
+
+// Remember spares the reading of a definition that has just been committed with the records.
+func (d *Definitions) Remember(definition *topology.Definition, records Records) *topology.Definition {
+	v := versionAmong(definition.ID, records)
+	v.definition = definition
+	return d.remember(definition.ID, v).definition
+}
+
+// needs returns the keys that a topology's blobs name. If one of the two is damaged, it returns those in the other.
+func (d *Definitions) needs(ctx context.Context, id string, records Records) (keys []string, err error) {
+	definition, err := d.Among(ctx, id, records)
+	if err == nil {
+		return definition.Needs(), nil
+	} else if !Damaged(err) {
 		return nil, err
 	}
-	return d.remember(v), nil
+	if r := records.Find(topology.ConfKey(id)); r != nil {
+		if settings, err := readConf(ctx, d.read, r.Content); err == nil {
+			keys = topology.MappedKeys(settings)
+		}
+	}
+	if r := records.Find(topology.CodeKey(id)); r != nil {
+		if code, err := readCode(ctx, d.read, r.Content); err == nil {
+			keys = append(keys, topology.DependencyKeys(code)...)
+		}
+	}
+	return keys, err
+}
+
+func versionAmong(id string, records Records) version {
+	return version{conf: records.Find(topology.ConfKey(id)).Content, code: records.Find(topology.CodeKey(id)).Content}
 }
 
 func (d *Definitions) versionOf(id string) version {
@@ -97,82 +132,23 @@ func (d *Definitions) versionOf(id string) version {
 	return d.known[id]
 }
 
-// remember returns the definition that was remembered first for the same contents.
-func (d *Definitions) remember(v version) *topology.Definition {
+// remember returns the version that was remembered first for the same contents.
+func (d *Definitions) remember(id string, v version) version {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	id := v.definition.ID
 	if known := d.known[id]; known.conf != v.conf || known.code != v.code {
+		v.read = time.Now()
 		d.known[id] = v
 	}
-	return d.known[id].definition
+	return d.known[id]
 }
 
 // CodeBlob returns the content of a topology's code, as last read.
 func (d *Definitions) CodeBlob(id string) blobstore.Content { return d.versionOf(id).code }
 
-// Retain frees what is kept about the topologies that are no longer live.
-func (d *Definitions) Retain(live func(id string) bool) {
+// Retain frees what is kept about the topologies that are not live, by a listing that began at the given time.
+func (d *Definitions) Retain(live map[string]bool, listed time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	maps.DeleteFunc(d.known, func(id string, _ version) bool { return !live(id) })
-}
-
-// Damaged reports whether err says that a blob is missing or wrong, rather than out of reach for now.
-func Damaged(err error) bool {
-	return errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrCorrupt)
-}
-
-// ReadDefinition decodes the contents of a topology's conf and code blobs.
-func ReadDefinition(ctx context.Context, read ReadAll, id string, confBlob, codeBlob blobstore.Content) (*topology.Definition, error) {
-	settings, err := readConf(ctx, read, confBlob)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", topology.ConfKey(id), err)
-	}
-	code, err := readCode(ctx, read, codeBlob)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", topology.CodeKey(id), err)
-	}
-	definition, err := topology.New(id, settings, code)
-	return definition, corrupt(err)
-}
-
-func readConf(ctx context.Context, read ReadAll, content blobstore.Content) (conf.Map, error) {
-	data, err := readCompressed(ctx, read, content)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := conf.ParseJSON(data)
-	return settings, corrupt(err)
-}
-
-func readCode(ctx context.Context, read ReadAll, content blobstore.Content) (*wire.StormTopology, error) {
-	data, err := readCompressed(ctx, read, content)
-	if err != nil {
-		return nil, err
-	}
-	code := new(wire.StormTopology)
-	if err := wire.Unmarshal(data, code); err != nil {
-		return nil, corrupt(err)
-	}
-	return code, nil
-}
-
-func readCompressed(ctx context.Context, read ReadAll, content blobstore.Content) ([]byte, error) {
-	if content.Size > maxBlobSize {
-		return nil, corrupt(fmt.Errorf("it has %d bytes, and the limit is %d", content.Size, maxBlobSize))
-	}
-	data, err := read(ctx, content)
-	if err != nil {
-		return nil, err
-	}
-	data, err = wire.Decompress(data)
-	return data, corrupt(err)
-}
-
-func corrupt(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", blobstore.ErrCorrupt, err)
+	maps.DeleteFunc(d.known, func(id string, v version) bool { return !live[id] && v.read.Before(listed) })
 }

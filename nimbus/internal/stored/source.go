@@ -2,6 +2,7 @@ package stored
 
 import (
 	"context"
+	"time"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
@@ -16,6 +17,7 @@ type Source struct {
 
 // All implements topology.Source.
 func (s Source) All(ctx context.Context) ([]*topology.Topology, error) {
+	listed := time.Now()
 	topologies, err := s.State.Topologies(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -24,7 +26,7 @@ func (s Source) All(ctx context.Context) ([]*topology.Topology, error) {
 	for _, t := range topologies {
 		live[t.ID] = true
 	}
-	s.Definitions.Retain(func(id string) bool { return live[id] })
+	s.Definitions.Retain(live, listed)
 	s.Definitions.Fill(ctx, topologies...)
 	return topologies, nil
 }

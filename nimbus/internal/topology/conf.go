@@ -93,10 +93,14 @@ func dropForbidden(own, cluster conf.Map) {
 }
 
 func setSubmitter(own conf.Map, s Submission) {
-	const keyUsers = "topology.users"
 	own[keyPrincipal] = s.User // Storm too records the local name
 	own[keyUser] = cmp.Or(s.User, s.OSUser)
-	users := map[string]bool{s.User: true}
+	addUser(own, s.User)
+}
+
+// addUser keeps the submitter, who may be anonymous, among topology.users.
+func addUser(own conf.Map, submitter string) {
+	users := map[string]bool{submitter: true}
 	for _, user := range own.Strings(keyUsers) {
 		users[user] = true
 	}

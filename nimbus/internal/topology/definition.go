@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
@@ -81,9 +82,22 @@ func (d *Definition) Base(now time.Time, status wire.TopologyStatus) *wire.Storm
 	return base
 }
 
-// BlobKeys returns the keys of topology.blobstore.map, sorted.
-func (d *Definition) BlobKeys() []string {
-	return sortedKeys(d.Conf.Map(keyBlobs))
+// MappedKeys returns the keys of a conf's topology.blobstore.map, sorted.
+func MappedKeys(c conf.Map) []string { return sortedKeys(c.Map(keyBlobs)) }
+
+// DependencyKeys returns the keys of a code's jars and artifacts.
+func DependencyKeys(code *wire.StormTopology) []string {
+	return slices.Concat(code.DependencyJars, code.DependencyArtifacts)
+}
+
+// Needs returns the keys that workers download beside the topology's own three, sorted.
+func (d *Definition) Needs() []string { return sortedSet(MappedKeys(d.Conf), DependencyKeys(d.Code)) }
+
+// UploadedJars returns the dependencies that Storm's client uploaded for this topology alone. Artifacts are shared.
+func (d *Definition) UploadedJars() []string {
+	return slices.DeleteFunc(sortedSet(d.Code.DependencyJars), func(key string) bool {
+		return !strings.HasPrefix(key, "dep-") || strings.Contains(key, "/")
+	})
 }
 
 // MessageTimeout returns topology.message.timeout.secs, which is also the

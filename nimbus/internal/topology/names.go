@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -49,6 +50,20 @@ func ConfKey(id string) string { return id + wire.ConfSuffix }
 
 // CodeKey returns the blob key of a topology's stored code.
 func CodeKey(id string) string { return id + wire.CodeSuffix }
+
+// BlobKeys returns the keys of a topology's own three blobs.
+func BlobKeys(id string) []string { return []string{JarKey(id), CodeKey(id), ConfKey(id)} }
+
+// idPattern is the form of the ids that Nimbo and Storm give.
+var idPattern = regexp.MustCompile(`^(.+)-\d+-\d{9,}$`)
+
+// NameOfID returns the name that an id was made from, or false if it has another form.
+func NameOfID(id string) (name string, ok bool) {
+	if parts := idPattern.FindStringSubmatch(id); parts != nil {
+		return parts[1], true
+	}
+	return id, false
+}
 
 // IDOfKey returns the topology id, if key has the form of one of a topology's
 // three blob keys.

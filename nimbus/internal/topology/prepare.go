@@ -45,7 +45,7 @@ type Submission struct {
 // daemon's secrets.
 //
 // Left to the caller: authorization, whether the name is free, whether the
-// [Definition.BlobKeys] are readable, and the user that
+// [MappedKeys] are readable, and the user that
 // supervisor.run.worker.as.user requires.
 func Prepare(cluster conf.Map, s Submission) (*Definition, error) {
 	if err := CheckName(s.Name); err != nil {

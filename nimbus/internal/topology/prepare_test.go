@@ -198,7 +198,7 @@ func TestBase(t *testing.T) {
 	if got := topology.Base(time.Unix(99, 0), wire.TopologyStatus_INACTIVE); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if keys, timeout := topology.BlobKeys(), topology.MessageTimeout(); !reflect.DeepEqual(keys, words("a", "b")) || timeout != 7*time.Second {
+	if keys, timeout := MappedKeys(topology.Conf), topology.MessageTimeout(); !reflect.DeepEqual(keys, words("a", "b")) || timeout != 7*time.Second {
 		t.Errorf("blob keys %q, timeout %v", keys, timeout)
 	}
 }

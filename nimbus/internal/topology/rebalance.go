@@ -22,7 +22,7 @@ import (
 // Applying the same options to either result, or to both, changes nothing
 // further, so a rebalance that was stored in part can be repeated.
 //
-// Left to the caller: whether next's [Definition.BlobKeys] are readable.
+// Left to the caller: whether next's [MappedKeys] are readable.
 func (d *Definition) Rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (next *Definition, nextBase *wire.StormBase, err error) {
 	if next, nextBase, err = d.rebalance(cluster, base, orZero(o)); err != nil {
 		return nil, nil, &InvalidError{Msg: err.Error()}
@@ -83,6 +83,9 @@ func (d *Definition) readOverrides(cluster conf.Map, text string, parts []part) 
 	enforceCluster(enforced, cluster)
 	maps.DeleteFunc(own, func(key string, _ any) bool { return has(enforced, key) || slices.Contains(protectedKeys, key) })
 
+	if has(own, keyUsers) {
+		addUser(own, d.Conf.String(keyPrincipal))
+	}
 	if has(own, "topology.metrics.reporters") {
 		setReporters(own, cluster, own)
 	}

@@ -23,6 +23,7 @@ const (
 	keyPrincipal      = "topology.submitter.principal"
 	keyTasks          = "topology.tasks"
 	keyUser           = "topology.submitter.user"
+	keyUsers          = "topology.users"
 	keyWorkers        = "topology.workers"
 )
 

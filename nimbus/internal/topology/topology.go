@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -22,6 +23,8 @@ type Topology struct {
 	ID         string
 	Base       *wire.StormBase
 	Assignment *assignment.Assignment // nil until it is scheduled
+	// Deadline is when its pending kill or rebalance takes effect, and otherwise zero. Only the leader reads it.
+	Deadline time.Time
 	// Definition is nil when the topology's blobs cannot be read, and Problem then says why.
 	Definition *Definition
 	Problem    error
@@ -45,10 +48,21 @@ func (t *Topology) Conf() conf.Map {
 	return t.Definition.Conf
 }
 
-// Needs reports whether the topology's workers download a blob, other than the topology's own three.
-func (t *Topology) Needs(key string) bool {
-	d := t.Definition
-	return d != nil && slices.Contains(slices.Concat(d.BlobKeys(), d.Code.DependencyJars, d.Code.DependencyArtifacts), key)
+// Keys returns the keys of the blobs that the topology's workers download, as far as they are known, sorted.
+func (t *Topology) Keys() []string {
+	if t.Definition == nil {
+		return sortedSet(BlobKeys(t.ID))
+	}
+	return sortedSet(BlobKeys(t.ID), t.Definition.Needs())
+}
+
+// PendingRebalance returns the options of a rebalance that is under way, and otherwise empty ones. A Java Nimbus leaves
+// old options in place, so the status decides.
+func PendingRebalance(base *wire.StormBase) *wire.RebalanceOptions {
+	if base.Status != wire.TopologyStatus_REBALANCING {
+		return &wire.RebalanceOptions{}
+	}
+	return orZero(orZero(base.TopologyActionOptions).RebalanceOptions)
 }
 
 // SortByID puts topologies in the order of their ids.

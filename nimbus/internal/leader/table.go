@@ -1,0 +1,237 @@
+package leader
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nimbo-project/nimbo/internal/loop"
+	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/lifecycle"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
+)
+
+// snapshot is all that the leader knows of a topology at one moment. It is never modified.
+type snapshot struct {
+	topology.Topology
+	phase  lifecycle.Phase
+	target *wire.StormBase
+	// missing has the dependencies and mapped blobs that it needs and the store lacks.
+	missing []string
+	// hold, if set, is why it gets no new assignment.
+	hold error
+	// stalled, if set, is why its rebalance does not end.
+	stalled error
+	// commanded is set once a client has changed it in this Term.
+	commanded bool
+}
+
+func (s *snapshot) lifecycle() lifecycle.State {
+	return lifecycle.State{Base: s.Base, Phase: s.phase, Deadline: s.Deadline, Target: s.target}
+}
+
+// lacksBlobs reports whether a supervisor that set out to fetch the topology is known to fail.
+func (s *snapshot) lacksBlobs() bool { return s.missing != nil || stored.Damaged(s.Problem) }
+
+// entry is a topology in the leader's hands.
+type entry struct {
+	id         string
+	now        atomic.Pointer[snapshot]
+	heartbeats heartbeats
+	manifest   savedManifest
+	refreshes  atomic.Int64 // that have begun
+
+	mu        sync.Mutex // held during a change, which delays no other topology
+	stopTimer func()
+	refreshed int64 // the latest of the refreshes to have been applied
+}
+
+// Table is the topologies of a Term. It implements topology.Source from memory.
+type Table struct {
+	delivery    *Delivery
+	supervisors *supervisors
+	// changed is raised when a round may have something to do.
+	changed loop.Signal
+
+	mu      sync.RWMutex // never held across a network call
+	live    map[string]*entry
+	names   map[string]string // to id, for submissions under way too
+	removed map[string]*entry // killed, until their manifests say so
+}
+
+func newTable(delivery *Delivery, supervisors *supervisors) *Table {
+	return &Table{
+		delivery: delivery, supervisors: supervisors, changed: loop.NewSignal(),
+		live: map[string]*entry{}, names: map[string]string{}, removed: map[string]*entry{},
+	}
+}
+
+// All implements topology.Source.
+func (t *Table) All(context.Context) ([]*topology.Topology, error) {
+	var all []*topology.Topology
+	for _, e := range t.entries() {
+		all = append(all, &e.now.Load().Topology)
+	}
+	topology.SortByID(all)
+	return all, nil
+}
+
+// ByID implements topology.Source.
+func (t *Table) ByID(_ context.Context, id string) (*topology.Topology, error) {
+	if e := t.find(id); e != nil {
+		return &e.now.Load().Topology, nil
+	}
+	return nil, &topology.NotAliveError{Name: id}
+}
+
+// ByName implements topology.Source.
+func (t *Table) ByName(_ context.Context, name string) (*topology.Topology, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if e := t.live[t.names[name]]; e != nil {
+		return &e.now.Load().Topology, nil
+	}
+	return nil, &topology.NotAliveError{Name: name}
+}
+
+// Supervisors implements topology.Source. What they say of themselves is up to one monitor interval old.
+func (t *Table) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, error) {
+	return t.supervisors.all(), nil
+}
+
+// Census counts what a leader is in charge of.
+type Census struct {
+	Topologies, Supervisors int
+	Troubled                int // topologies that are short of workers, or whose blobs cannot be read
+}
+
+// Census answers from memory.
+func (t *Table) Census() Census {
+	entries := t.entries()
+	c := Census{Topologies: len(entries), Supervisors: len(t.supervisors.all())}
+	for _, e := range entries {
+		if now := e.now.Load(); now.Problem != nil || now.SchedStatus != "" {
+			c.Troubled++
+		}
+	}
+	return c
+}
+
+func (t *Table) entries() []*entry {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.AppendSeq(make([]*entry, 0, len(t.live)), maps.Values(t.live))
+}
+
+func (t *Table) find(id string) *entry {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.live[id]
+}
+
+// ids returns those of the topologies that are live or being submitted.
+func (t *Table) ids() map[string]bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	ids := make(map[string]bool, len(t.names))
+	for _, id := range t.names {
+		ids[id] = true
+	}
+	for id := range t.live { // an old snapshot can give two of them one name
+		ids[id] = true
+	}
+	return ids
+}
+
+// reserve takes a name for a new topology, unless it is taken.
+func (t *Table) reserve(name, id string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.names[name] != "" {
+		return false
+	}
+	t.names[name] = id
+	return true
+}
+
+// release frees a name unless its topology is live.
+func (t *Table) release(name, id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.names[name] == id && t.live[id] == nil {
+		delete(t.names, name)
+	}
+}
+
+// add takes charge of a topology that is in ZooKeeper.
+func (t *Table) add(s *snapshot, saved *snapshot) *entry {
+	if s.Assignment != nil {
+		s.Assignment.Seal()
+	}
+	e := &entry{id: s.ID}
+	e.now.Store(s)
+	e.manifest.of.Store(saved)
+	t.delivery.inherit(s)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.live[s.ID] = e
+	t.names[s.Base.Name] = s.ID
+	t.changed.Raise()
+	return e
+}
+
+// change calls edit with a copy of the topology, one call at a time. If edit succeeds, the copy replaces the original.
+func (t *Table) change(id string, edit func(e *entry, next *snapshot) error) error {
+	e := t.find(id)
+	if e == nil {
+		return &topology.NotAliveError{Name: id}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	before := e.now.Load()
+	if before.phase == lifecycle.Removed {
+		return &topology.NotAliveError{Name: id}
+	}
+	next := *before
+	if err := edit(e, &next); err != nil {
+		return err
+	}
+	e.now.Store(&next)
+	if next.phase == lifecycle.Removed {
+		t.remove(e, &next)
+	}
+	t.delivery.update(&next)
+	if next.Definition != before.Definition || next.Assignment != before.Assignment || next.phase != before.phase ||
+		!slices.Equal(next.missing, before.missing) || (next.hold == nil) != (before.hold == nil) {
+		t.changed.Raise()
+	}
+	return nil
+}
+
+func (t *Table) remove(e *entry, last *snapshot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.live, e.id)
+	if t.names[last.Base.Name] == e.id {
+		delete(t.names, last.Base.Name)
+	}
+	if last.Base.Status == wire.TopologyStatus_KILLED {
+		t.removed[e.id] = e
+	}
+}
+
+// awaitingManifests returns the killed topologies that have been removed, and that forget has not been called for.
+func (t *Table) awaitingManifests() []*entry {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.Collect(maps.Values(t.removed))
+}
+
+func (t *Table) forget(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.removed, id)
+}
