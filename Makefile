@@ -3,7 +3,7 @@ PKGS      ?= ./...
 TESTFLAGS ?=
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test soak bench tools lint generate cluster clean
+.PHONY: build dist test soak bench tools lint api generate cluster clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
@@ -36,6 +36,10 @@ tools:
 lint:
 	@scripts/tools.sh linter
 	GOLANGCI_LINT_CACHE='$(CURDIR)/bin/.lint-cache' .tools/linter/bin/golangci-lint run $(PKGS)
+
+# Fails on an incompatible change to the released Go API. To move the snapshot: scripts/api.sh snapshot COMMIT
+api:
+	@scripts/api.sh
 
 generate:
 	@scripts/tools.sh thrift

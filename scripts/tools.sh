@@ -2,7 +2,7 @@
 # Installs pinned tools into .tools/, without root. A tool that is already there costs nothing.
 #
 #   scripts/tools.sh              the servers that the tests run against
-#   scripts/tools.sh TOOL...      any of: versitygw minio zookeeper storm thrift linter
+#   scripts/tools.sh TOOL...      any of: versitygw minio zookeeper storm thrift linter apidiff
 #
 # The versions of ZooKeeper and Storm are in the pom.
 set -euo pipefail
@@ -11,6 +11,7 @@ VERSITYGW=v1.8.0
 MINIO=2025.01.20.14.49.07
 THRIFT=0.22.0
 LINTER=2.12.2
+APIDIFF=v0.0.0-20261211212107-2c960c75c82f
 
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -96,6 +97,10 @@ install_linter() {
 	else
 		once linter "$LINTER" from_go linter "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$LINTER"
 	fi
+}
+
+install_apidiff() {
+	once apidiff "$APIDIFF" from_go apidiff "golang.org/x/exp/cmd/apidiff@$APIDIFF"
 }
 
 (($#)) || set -- zookeeper minio versitygw storm
