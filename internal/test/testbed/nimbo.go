@@ -20,12 +20,17 @@ var nimboBinary, crashBinary = binaryWith(""), binaryWith("crashpoints")
 
 func binaryWith(tags string) func() (string, error) {
 	return shared(func(dir string) (string, error) {
-		path := filepath.Join(dir, "nimbo")
-		cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/nimbo")
-		cmd.Dir = moduleRoot()
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		return path, build(cmd)
+		return buildNimbo(moduleRoot(), dir, tags)
 	})
+}
+
+// buildNimbo compiles the source tree into dir.
+func buildNimbo(tree, dir, tags string) (path string, err error) {
+	path = filepath.Join(dir, "nimbo")
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/nimbo")
+	cmd.Dir = tree
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return path, build(cmd)
 }
 
 // Binary returns the path of a nimbo built from this tree as it ships, so without the race detector.
@@ -103,6 +108,10 @@ func NewNimbo(t testing.TB, settings map[string]any) *Nimbo {
 	n.server.belongTo(t)
 	return n
 }
+
+// UseBinary chooses the program for later starts and commands, which keep the same storm.yaml and directory. A process
+// that is running carries on.
+func (n *Nimbo) UseBinary(path string) { n.binary = path }
 
 // Start runs Nimbo and waits until its port accepts connections. The test fails if it exits first.
 func (n *Nimbo) Start() {

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -21,6 +22,7 @@ type Proxy struct {
 	links    map[*link]bool
 	drop     [2]bool // by direction
 	delay    time.Duration
+	trigger  []byte // a request with these bytes starts the dropping of replies
 }
 
 type direction int
@@ -82,6 +84,10 @@ func (p *Proxy) Blackhole() { p.change(func() { p.drop = [2]bool{requests: true,
 // DropReplies lets requests reach the server and discards what it sends back.
 func (p *Proxy) DropReplies() { p.change(func() { p.drop = [2]bool{replies: true} }) }
 
+// DropRepliesAfter is DropReplies from the first request that contains text, so that this request's own reply is lost.
+// The request has to be small enough to arrive in one piece.
+func (p *Proxy) DropRepliesAfter(text string) { p.change(func() { p.trigger = []byte(text) }) }
+
 // Delay holds each read for d before forwarding it, in both directions.
 func (p *Proxy) Delay(d time.Duration) { p.change(func() { p.delay = d }) }
 
@@ -89,6 +95,7 @@ func (p *Proxy) Delay(d time.Duration) { p.change(func() { p.delay = d }) }
 func (p *Proxy) Heal() {
 	p.change(func() {
 		p.drop, p.delay = [2]bool{}, 0
+		p.trigger = nil
 		for l := range p.links {
 			if l.lost[requests] || l.lost[replies] {
 				p.remove(l)
@@ -159,6 +166,9 @@ func (p *Proxy) forward(l *link, dir direction, from, to net.Conn) {
 		var lost bool
 		var delay time.Duration
 		p.change(func() {
+			if dir == requests && p.trigger != nil && bytes.Contains(buf[:n], p.trigger) {
+				p.drop[replies] = true
+			}
 			l.lost[dir] = l.lost[dir] || p.drop[dir]
 			lost = l.lost[dir]
 			delay = p.delay
