@@ -123,6 +123,9 @@ func (j *job) run(ctx context.Context, dryRun bool) (result Result, err error) {
 func (j *job) look(ctx context.Context, blobs blobstore.Recovered, dryRun bool) (*world, error) {
 	if !dryRun {
 		crashpoint.At("recover.blobs")
+		if _, err := j.store.Identify(ctx); err != nil { // the mismatch stands until a check has passed
+			return nil, err
+		}
 		if err := coord.MakeDirs(ctx, j.zk, state.Dirs...); err != nil {
 			return nil, err
 		}
