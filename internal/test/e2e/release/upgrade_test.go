@@ -2,10 +2,13 @@ package release
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
+	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
 func TestRollingUpgradeAndBack(t *testing.T) {
@@ -25,6 +28,9 @@ func TestRollingUpgradeAndBack(t *testing.T) {
 			s.handOver()
 		}
 		s.verify(fmt.Sprint("at the start of turn ", turn))
+		if leader == upgraded {
+			s.awaitManifests()
+		}
 		s.populate(turn)
 		s.changeOwn(turn)
 		s.changeInherited(turn - 1)
@@ -35,6 +41,37 @@ func TestRollingUpgradeAndBack(t *testing.T) {
 	for _, n := range s.servers() {
 		n.process.Run("blobstore check --content")
 	}
+
+	// Whichever release submitted or changed a topology, it comes back.
+	s.awaitManifests()
+	for _, n := range s.servers() {
+		n.process.Kill()
+	}
+	before := s.bases()
+	for _, dir := range []string{"/nimbo", "/storms", "/assignments"} {
+		drive.Must(t, coord.DeleteTree(t.Context(), s.ZK, dir))
+	}
+	upgraded.process.Run("recover")
+	drive.Equal(t, "StormBases", s.bases(), before)
+}
+
+func (s *site) bases() map[string]*wire.StormBase {
+	bases := map[string]*wire.StormBase{}
+	for path, node := range s.Znodes("/storms") {
+		bases[path] = new(wire.StormBase)
+		drive.Must(s.t, wire.Unmarshal(node.Data, bases[path]))
+	}
+	return bases
+}
+
+// awaitManifests waits until exactly the live topologies have manifests.
+func (s *site) awaitManifests() {
+	var ids []string
+	for _, t := range s.topologies {
+		ids = append(ids, t.id)
+	}
+	slices.Sort(ids)
+	testbed.Eventually(s.t, drive.Patience, "manifests", func() bool { return slices.Equal(s.hiddenKeys("topologies"), ids) })
 }
 
 func named(role string, turn int) string { return fmt.Sprintf("%s-in-turn-%d", role, turn) }

@@ -1,9 +1,13 @@
 package security
 
 import (
+	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
@@ -95,4 +99,61 @@ func TestATopologyNeedsRightsOnItsBlobs(t *testing.T) {
 	drive.Throws[denial](t, bob.SubmitTopology(ctx, "jar", jar, withLogin, withJar), key, "write")
 	drive.Must(t, alice.SetBlobMeta(ctx, key, sharing(read|write)))
 	drive.Must(t, bob.SubmitTopology(ctx, "jar", jar, withLogin, withJar))
+}
+
+func TestCleanUpDeletesOnlyWhatAManifestOwns(t *testing.T) {
+	s := newSite(t, settings{"nimbus.monitor.freq.secs": 1, "nimbus.topology.blobstore.deletion.delay.ms": 0})
+	alice, bob := s.as("alice"), s.as("bob")
+	alice.Put("dep-of-alice.jar", []byte("her library"))
+	claiming := drive.WordCount()
+	claiming.DependencyJars = []string{"dep-of-alice.jar"}
+	bob.Put("x-1-1700000000-stormcode.ser", must(wire.Marshal(claiming))(t))
+
+	// Nor can he claim it by updating the code of a topology of his own.
+	id := bob.Submit("job", withLogin)
+	code := must(bob.GetUserTopology(t.Context(), id))(t)
+	code.DependencyJars = claiming.DependencyJars
+	bob.Update(drive.CodeKey(id), must(wire.Marshal(code))(t))
+	bob.Kill("job")
+	admin := s.as("admin")
+	s.await("the clean-up", func() bool { return !slices.Contains(admin.Keys(), drive.JarKey(id)) })
+	drive.Equal(t, "blobs", admin.Keys(), []string{"dep-of-alice.jar", "x-1-1700000000-stormcode.ser"})
+}
+
+func TestOwnerOutlastsAnOverrideOfItsUsers(t *testing.T) {
+	s := newSite(t)
+	alice := s.as("alice")
+	id := alice.Submit("job", withLogin)
+	options := &wire.RebalanceOptions{WaitSecs: new(int32(0)), TopologyConfOverrides: new(`{"topology.users": ["bob"]}`)}
+	drive.Must(t, alice.Rebalance(t.Context(), "job", options))
+	alice.AwaitStatus("job", "ACTIVE")
+	drive.Mentions(t, must(s.as("bob").GetTopologyConf(t.Context(), id))(t), `"topology.users":["alice","bob"]`)
+	alice.Kill("job")
+}
+
+func TestCredentialsAndTokenKeysStayOutOfTheBucket(t *testing.T) {
+	s := newSite(t)
+	alice := s.as("alice")
+	id := alice.Submit("job", withLogin)
+	drive.Must(t, alice.UploadNewCredentials(t.Context(), "job", &wire.Credentials{Creds: map[string]string{"ticket": drive.Secret}}))
+	drive.Must(t, alice.Deactivate(t.Context(), "job"))
+	s.nimbo.Kill()
+	s.nimbo.Wipe()
+	for _, name := range must(s.ZK.Children(t.Context(), "/"))(t) {
+		drive.Must(t, coord.DeleteTree(t.Context(), s.ZK, "/"+name))
+	}
+	s.nimbo.Run("recover")
+	s.start()
+
+	workers := s.Connect(workersLogin)
+	var credentials wire.Credentials
+	s.await("new worker tokens", func() bool {
+		node, err := workers.Get(t.Context(), "/credentials/"+id)
+		return err == nil && wire.Unmarshal(node.Data, &credentials) == nil
+	})
+	drive.Equal(t, "credentials", slices.Sorted(maps.Keys(credentials.Creds)),
+		[]string{"STORM_WORKER_TOKEN_DRPC", "STORM_WORKER_TOKEN_NIMBUS", "STORM_WORKER_TOKEN_SUPERVISOR"})
+	drive.Must(t, failure(workers.Get(t.Context(), "/storms/"+id)))
+	drive.Must(t, workers.Multi(t.Context(), coord.Create("/workerbeats/"+id+"/node-6700", nil)))
+	drive.Equal(t, "a stranger is denied", errors.Is(failure(s.Connect("").Get(t.Context(), "/storms/"+id)), coord.ErrDenied), true)
 }

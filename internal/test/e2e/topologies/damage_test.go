@@ -20,14 +20,8 @@ func TestTopologyWithABadBlobIsFlaggedAndKillable(t *testing.T) {
 	for name, damage := range map[string]func(s *site, a *server, id string){
 		"corrupt conf": garble(drive.ConfKey),
 		"corrupt code": garble(drive.CodeKey),
-		"missing key": func(s *site, a *server, id string) {
-			// A follower looks in ZooKeeper, so it allows the deletion while the topology's node is away.
-			base := s.znode("/storms/" + id)
-			s.change(coord.Delete("/storms/"+id, base.Version))
-			b := s.join()
-			drive.Must(s.t, b.DeleteBlob(s.t.Context(), drive.JarKey(id)))
-			b.process.Terminate()
-			s.change(coord.Create("/storms/"+id, base.Data))
+		"missing key": func(s *site, _ *server, id string) {
+			s.change(coord.Delete("/nimbo/blobs/"+drive.JarKey(id), coord.AnyVersion)) // no call would delete it
 		},
 		"missing objects": func(s *site, _ *server, _ string) {
 			for name := range s.Objects("objects/") {
@@ -87,31 +81,12 @@ func TestUnreadableZnodeIsLoggedOnceAndSkipped(t *testing.T) {
 	}
 }
 
-func TestRecoveredBlobsStayUntilTheNameIsSubmittedAgain(t *testing.T) {
+func TestCleanUpNeverGoesByKeyNames(t *testing.T) {
 	s, a := newSite(t, tidy)
-	first, second := a.Submit("first", "{}"), a.Submit("second", "{}")
-	a.process.Terminate()
-	for _, name := range must(s.ZK.Children(t.Context(), "/"))(t) {
-		drive.Must(t, coord.DeleteTree(t.Context(), s.ZK, "/"+name))
-	}
-	a.process.Run("blobstore recover")
-	s.resume(a)
-	s.awaitSweeps()
-	drive.Equal(t, "blobs", a.Keys(), slices.Concat(drive.TopologyKeys(first), drive.TopologyKeys(second)))
-
-	again := a.SubmitJar("first", a.PutJar(a.Get(drive.JarKey(first))), "{}")
-	s.awaitNoTrace(a, first)
-	s.awaitSweeps()
-	drive.Equal(t, "blobs", a.Keys(), slices.Concat(drive.TopologyKeys(again), drive.TopologyKeys(second)))
-}
-
-func TestCleanUpSparesUsersBlobs(t *testing.T) {
-	s, a := newSite(t, tidy)
-	users := []string{"backup-stormconf.ser", "my-app-1-2-stormcode.ser", "release-2024-stormjar.jar"}
-	for _, key := range append(drive.TopologyKeys("orphan-1-1700000000"), users...) {
+	users := slices.Concat([]string{"backup-stormconf.ser"}, drive.TopologyKeys("orphan-1-1700000000"), []string{"release-2024-stormjar.jar"})
+	for _, key := range users {
 		a.Put(key, []byte(key))
 	}
-	s.awaitNoTrace(a, "orphan")
 	s.awaitSweeps()
 	drive.Equal(t, "blobs", a.Keys(), users)
 }

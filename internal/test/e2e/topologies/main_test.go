@@ -58,8 +58,9 @@ var (
 // site is a cluster and the Nimbos that have been started in it.
 type site struct {
 	*drive.Cluster
-	t     *testing.T
-	seeds []string
+	t       *testing.T
+	seeds   []string
+	servers []*server
 }
 
 // server is a Nimbo and a connection to its latest run.
@@ -85,7 +86,9 @@ func emptySite(t *testing.T, overrides ...settings) *site {
 func (s *site) join(overrides ...settings) *server {
 	s.t.Helper()
 	n := &server{process: s.Nimbo(overrides...)}
-	if s.seeds = append(s.seeds, n.process.Addr); len(s.seeds) == 1 {
+	s.servers = append(s.servers, n)
+	s.seeds = append(s.seeds, n.process.Addr)
+	if len(s.seeds) == 1 {
 		s.resume(n)
 		return n
 	}

@@ -24,7 +24,7 @@ func TestSTORM2321_FollowerStartsWhileBlobsAreBeingRemoved(t *testing.T) {
 	b.process.Terminate()
 	before := s.copies(b)
 
-	reached, release := s.stall(proxy, "", 1)
+	reached, release := s.stall(proxy, "", 3) // the manifest's two writes, and one tombstone
 	a.Kill("job")
 	reached()
 	b.process.Start()
@@ -33,7 +33,7 @@ func TestSTORM2321_FollowerStartsWhileBlobsAreBeingRemoved(t *testing.T) {
 	release()
 	s.awaitNoTrace(b, id)
 	// The jar's object is still in the inbox.
-	s.await("the stale copies to go", func() bool { return len(s.copies(b)) <= len(before)-2 })
+	s.await("the stale copies to go", func() bool { return len(s.copies(b)) <= len(before)-3 })
 }
 
 func TestSTORM4022_HeartbeatsOfAKilledTopologyAreIgnored(t *testing.T) {
@@ -141,7 +141,7 @@ func TestSTORM3053_CleanUpSparesASlowSubmission(t *testing.T) {
 	submitted := make(chan error, 1)
 	go func() { submitted <- submitter.SubmitTopology(t.Context(), "slow", jar, "{}", drive.WordCount()) }()
 	reached()
-	drive.Equal(t, "blobs that no topology owns yet", len(a.Keys()), 1)
+	drive.Equal(t, "blobs before the commit", len(a.Keys()), 0)
 	s.awaitSweeps()
 	release()
 	drive.Must(t, <-submitted)
@@ -183,8 +183,8 @@ func TestSTORM3335_HugeTopologyHoldsNothingUp(t *testing.T) {
 }
 
 func TestFLINK22014_RemovalSurvivesACrashAtEachStep(t *testing.T) {
-	// Step 0 is the kill's wait. In each of the others, one of the topology's four blobs is being deleted.
-	for step := range 5 {
+	// Step 0 is the kill's wait. In the others, the bucket has taken none, one or both of the manifest's writes.
+	for step := range 4 {
 		t.Run(fmt.Sprint("step ", step), func(t *testing.T) {
 			s := emptySite(t, tidy)
 			proxy, proxied := s.behindProxy()
@@ -194,9 +194,9 @@ func TestFLINK22014_RemovalSurvivesACrashAtEachStep(t *testing.T) {
 			supervisor.WriteError(s.running(id, 1, supervisor)[0], "count", "an error")
 			reached, release := s.stall(proxy, "", max(step-1, 0))
 			if step == 0 {
-				a.KillAfter("doomed", 5)
+				a.KillAfter("doomed", 8)
 			} else {
-				a.KillAfter("doomed", 0)
+				a.Kill("doomed")
 				reached()
 			}
 			a.process.Kill()
@@ -213,7 +213,7 @@ func TestFLINK22014_RemovalSurvivesACrashAtEachStep(t *testing.T) {
 				}
 			}
 			keys := a.Keys()
-			drive.Equal(t, "blobs left by the crash", len(keys), 3+4-step)
+			drive.Equal(t, "blobs left by the crash", len(keys), []int{7, 7, 7, 3}[step])
 			for _, key := range keys {
 				a.Get(key)
 			}
@@ -234,7 +234,7 @@ func TestFLINK26652_LeftoversGoOnceDeletesWork(t *testing.T) {
 	a := s.join(proxied)
 	supervisor := s.slots(a, "node", 2)
 	s.running(a.Submit("kept", "{}"), 1, supervisor)
-	s.await("the three copies", func() bool { return len(s.copies(a)) == 3 })
+	s.await("the copies of its blobs and manifest", func() bool { return len(s.copies(a)) == 4 })
 	before := s.footprint(a)
 
 	var refusals atomic.Int64
