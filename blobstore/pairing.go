@@ -22,7 +22,7 @@ const (
 )
 
 // runRecover is the way out of a mismatch in which the bucket is right.
-const runRecover = "run `nimbo recover` to bring back blobs and topologies, or run `nimbo blobstore recover` for the blobs alone"
+const runRecover = "run `nimbo blobstore recover` for the blobs alone, or run `nimbo recover` to bring back the topologies too"
 
 // The states of a store in ZooKeeper.
 const (
@@ -177,7 +177,7 @@ func (s *Store) differences(f *format, r *registration) string {
 			b, f.Format, formatVersion, zk)
 	case r == nil && !sameEnsemble(f.Owner, zk):
 		return fmt.Sprintf("%s holds store %s of %s, but %s has no store; give this cluster its own nimbo.store.url, or, "+
-			"if it replaces the other, run `nimbo recover --take-over`, or `nimbo blobstore recover --take-over` for the blobs alone", b, f.Store, f.Owner, zk)
+			"if it replaces the other, run `nimbo blobstore recover --take-over` for the blobs alone, or `nimbo recover --take-over` for the topologies too", b, f.Store, f.Owner, zk)
 	case r == nil:
 		return fmt.Sprintf("%s holds store %s, but %s is empty; %s", b, f.Store, zk, runRecover)
 	case f.Store != r.Store:

@@ -24,7 +24,7 @@ func (s *service) awaitJava(ctx context.Context) error {
 	connecting, cancel := context.WithTimeout(ctx, firstCheckWait)
 	defer cancel()
 	if _, err := s.ZK.Session(connecting); err != nil {
-		return nil //nolint:nilerr // The verdict is only put off.
+		return nil
 	}
 	for waiting := false; ctx.Err() == nil; loop.Sleep(ctx, javaPoll) {
 		switch err := s.checkHandover(ctx); {

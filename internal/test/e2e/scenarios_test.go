@@ -143,7 +143,7 @@ func TestSTORM1050_OneOfTenSimultaneousSubmitsWins(t *testing.T) {
 	drive.Equal(t, "keys", c.Keys(), drive.TopologyKeys(summary.ID))
 	drive.SameBytes(t, "the winner's jar", c.Get(drive.JarKey(summary.ID)), []byte{byte(winner)})
 	drive.Equal(t, "topologies in ZooKeeper", len(cluster.Znodes("/storms")), 1)
-	drive.Equal(t, "objects, of ten jars, a conf and a code", len(cluster.Objects("objects/")), 12)
+	drive.Equal(t, "objects, of ten jars, a conf, a code and a manifest", len(cluster.Objects("objects/")), 13)
 }
 
 func TestHeronPR2864_StoreErrorsNameTheirCause(t *testing.T) {

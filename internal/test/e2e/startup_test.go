@@ -2,8 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
@@ -78,4 +82,33 @@ func TestPortOrDirectoryInUse(t *testing.T) {
 	drive.Equal(t, "Nimbuses", describe(info.Nimbuses...), []string{first.Addr + " leads"})
 	drive.Must(t, c.FinishBlobUpload(t.Context(), session))
 	drive.SameBytes(t, "the first Nimbo's upload", c.Get("under-way"), []byte("content"))
+}
+
+func TestNoCallIsAnsweredBeforeASlowCheckForAJavaNimbus(t *testing.T) {
+	for name, slowFromTheStart := range map[string]bool{"slow replies": true, "no connection at first": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := drive.NewCluster(t)
+			drive.Must(t, coord.MakeDirs(t.Context(), cluster.ZK, "/nimbuses/java-host"))
+			proxy := testbed.NewProxy(t, cluster.ZooKeeper.Addrs()[0])
+			n := cluster.Nimbo(map[string]any{"storm.zookeeper.servers": []string{proxy.Addr()}})
+			if slowFromTheStart {
+				proxy.Delay(350 * time.Millisecond) // a session within 2 s, and a verdict only after that
+				n.Launch()
+			} else {
+				proxy.Cut()
+				n.Start()
+				proxy.Heal()
+				proxy.Delay(350 * time.Millisecond)
+			}
+			testbed.Eventually(t, drive.Patience, "the verdict", func() bool {
+				if c, err := drive.TryDial(t, n.Addr, rpc.Options{}); err == nil {
+					_, err := c.GetNimbusConf(t.Context())
+					drive.Equal(t, "a call is answered", err == nil, false)
+					c.Close()
+				}
+				return strings.Contains(n.Log(), "waiting: to take over")
+			})
+		})
+	}
 }

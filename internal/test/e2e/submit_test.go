@@ -105,8 +105,8 @@ func TestJarIsStoredByReference(t *testing.T) {
 		sizes = append(sizes, object.Size)
 	}
 	slices.Sort(sizes)
-	if len(sizes) != 5 || sizes[4] != 3*mib || sizes[3] > mib {
-		t.Errorf("the objects have the sizes %v; want one jar, and each topology's conf and code", sizes)
+	if len(sizes) != 7 || sizes[6] != 3*mib || sizes[5] > mib {
+		t.Errorf("the objects have the sizes %v; want one jar, and each topology's conf, code and manifest", sizes)
 	}
 	drive.Equal(t, "keys", c.Keys(), slices.Concat(drive.TopologyKeys(first), drive.TopologyKeys(second)))
 	c.Kill("first")
@@ -137,8 +137,8 @@ func TestSweptJarIsRefusedButItsTopologyKeepsIt(t *testing.T) {
 	n.Terminate()
 
 	_, c = cluster.Leader(map[string]any{"nimbus.cleanup.inbox.freq.secs": 1, "nimbus.inbox.jar.expiration.secs": 1})
-	// Five records are the jar's upload, the topology's three blobs, and the jar's removal.
-	testbed.Eventually(t, drive.Patience, "the sweep", func() bool { return len(cluster.Objects("records/")) == 5 })
+	// Six records are the jar's upload, the topology's three blobs and manifest, and the jar's removal.
+	testbed.Eventually(t, drive.Patience, "the sweep", func() bool { return len(cluster.Objects("records/")) == 6 })
 	unchanged := cluster.Unchanged()
 	err := c.SubmitTopology(t.Context(), "late", location, "{}", drive.WordCount())
 	drive.Throws[*wire.InvalidTopologyException](t, err, location, "nimbus.inbox.jar.expiration.secs")

@@ -12,7 +12,7 @@ import (
 const (
 	overviewTopologies = 3
 	overviewBlobs      = 5
-	overviewFindings = 3
+	overviewFindings   = 3
 )
 
 type overviewData struct {

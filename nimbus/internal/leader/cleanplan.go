@@ -34,7 +34,7 @@ func planCleanUp(s *stored.Survey, nodes map[string][]string, busy map[string]bo
 		}
 		r := removal{id: id, nodes: nodes[id], reason: "its topology is not live", delayed: true}
 		m := s.Manifests[id]
-		ends := m.Record != nil && m.Problem == nil && (s.Doubt == nil || len(m.Value.OwnedJars) == 0)
+		ends := m.Readable() && (s.Doubt == nil || len(m.Value.OwnedJars) == 0)
 		switch {
 		case !ends:
 		case m.Before(s.Generation) && resubmitted[m.Value.Name] > m.Record.Revision.Generation:

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nimbo-project/nimbo/blobstore"
-	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/crashpoint"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -82,12 +81,11 @@ func (m *manifests) await(e *entry) {
 	}
 }
 
-// probe fails unless the bucket takes a write soon. It commits a topology's manifest again as it stands.
+// probe fails unless the bucket takes a write soon. It uploads a topology's manifest again.
 func (m *manifests) probe(e *entry, wait time.Duration) error {
 	return m.within(wait, func(ctx context.Context) error {
-		return m.commit(ctx, e, func(_ *stored.Commit, _ *snapshot, old *stored.Manifest) error {
-			old.Problem = errors.New("it is to be uploaded again")
-			return nil
+		return m.withManifest(ctx, e, func(now *snapshot, old stored.Manifest) error {
+			return m.commit(ctx, &stored.Commit{AlwaysUpload: true}, &now.Topology, old)
 		})
 	})
 }
@@ -108,37 +106,52 @@ func (m *manifests) within(wait time.Duration, write func(context.Context) error
 
 // saveDefinition replaces a topology's conf and code, whose records are given, together with its manifest.
 func (m *manifests) saveDefinition(ctx context.Context, e *entry, d *topology.Definition, own stored.Records) error {
-	return m.commit(ctx, e, func(c *stored.Commit, now *snapshot, old *stored.Manifest) error {
-		if m.awaitsRecovery(now, *old) {
+	return m.withManifest(ctx, e, func(now *snapshot, old stored.Manifest) error {
+		if m.awaitsRecovery(now, old) {
 			return errAwaitsRecovery // an old snapshot's rebalance would undo later ones
 		}
-		now.Definition = d
-		return c.PutDefinition(d, own.Find(topology.ConfKey(e.id)), own.Find(topology.CodeKey(e.id)), blobstore.Meta{})
+		c := new(stored.Commit)
+		if err := c.PutDefinition(d, own.Find(topology.ConfKey(e.id)), own.Find(topology.CodeKey(e.id)), blobstore.Meta{}); err != nil {
+			return err
+		}
+		next := now.Topology
+		next.Definition = d
+		return m.commit(ctx, c, &next, old)
 	})
 }
 
-var errUpToDate = errors.New("the manifest needs no change")
-
 // save makes a manifest say what its topology is now.
 func (m *manifests) save(ctx context.Context, e *entry) error {
-	var saving snapshot
-	err := m.commit(ctx, e, func(_ *stored.Commit, now *snapshot, old *stored.Manifest) error {
-		saving = *now
-		stale, err := m.isStale(ctx, now, *old)
-		if err == nil && !stale {
-			return errUpToDate
+	return m.withManifest(ctx, e, func(now *snapshot, old stored.Manifest) error {
+		stale, err := m.isStale(ctx, now, old)
+		if stale && err == nil {
+			err = m.commit(ctx, new(stored.Commit), &now.Topology, old)
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("topology %s: %w", e.id, err)
+		}
+		e.manifest.of.Store(now)
+		if now.phase == lifecycle.Removed {
+			m.table.forget(e.id)
+			m.ended.Raise()
+		}
+		return nil
 	})
-	if err != nil && !errors.Is(err, errUpToDate) {
-		return fmt.Errorf("topology %s: %w", e.id, err)
+}
+
+// withManifest calls write, one call at a time, with a topology and its stored manifest. It does nothing once the
+// topology has been left to the clean-up.
+func (m *manifests) withManifest(ctx context.Context, e *entry, write func(*snapshot, stored.Manifest) error) error {
+	e.manifest.mu.Lock()
+	defer e.manifest.mu.Unlock()
+	if saved := e.manifest.of.Load(); saved != nil && saved.phase == lifecycle.Removed {
+		return nil
 	}
-	e.manifest.of.Store(&saving)
-	if saving.phase == lifecycle.Removed {
-		m.table.forget(e.id)
-		m.ended.Raise()
+	old, err := m.read(ctx, e.id)
+	if err != nil {
+		return err
 	}
-	return nil
+	return write(e.now.Load(), old)
 }
 
 // awaitsRecovery reports whether a manifest is from before a recovery, and so newer than what this leader was given.
@@ -153,7 +166,7 @@ func (m *manifests) isStale(ctx context.Context, now *snapshot, old stored.Manif
 		return false, nil
 	case old.Record == nil: // without readable blobs there is nothing to bring back, but there may be something to clean up
 		return now.Definition != nil || now.Base.Status == wire.TopologyStatus_KILLED, nil
-	case old.Problem != nil, old.Before(m.fence.generation), !topology.NewManifest(&now.Topology, old.Value).Equal(old.Value):
+	case !old.Readable(), old.Before(m.fence.generation), !topology.NewManifest(&now.Topology, old.Value).Equal(old.Value):
 		return true, nil
 	case now.phase != lifecycle.Removed:
 		return false, nil
@@ -163,31 +176,16 @@ func (m *manifests) isStale(ctx context.Context, now *snapshot, old stored.Manif
 	return slices.ContainsFunc(own, func(r *blobstore.Record) bool { return r.Revision.Compare(old.Record.Revision) > 0 }), err
 }
 
-// commit writes a manifest of the topology as it is now, in one transaction with what prepare adds, and makes it durable.
-// Prepare gets a copy of the topology.
-func (m *manifests) commit(ctx context.Context, e *entry, prepare func(*stored.Commit, *snapshot, *stored.Manifest) error) error {
-	e.manifest.mu.Lock()
-	defer e.manifest.mu.Unlock()
-	old, err := m.read(ctx, e.id)
-	if err != nil {
-		return err
-	}
-	now := *e.now.Load()
-	if now.phase == lifecycle.Removed && e.manifest.describes(&now) {
-		return errUpToDate // the clean-up may have deleted it since
-	}
-	c := &stored.Commit{Ops: []coord.Op{m.fence.check}}
-	before := old
-	if err := prepare(c, &now, &old); err != nil {
-		return err
-	}
-	if before.Record == nil || before.Problem != nil {
-		if before.Value, err = m.adopt(ctx, &now.Topology); err != nil {
+// commit adds a topology's manifest to a commit, applies that and makes it durable.
+func (m *manifests) commit(ctx context.Context, c *stored.Commit, t *topology.Topology, old stored.Manifest) (err error) {
+	before := old.Value
+	if !old.Readable() {
+		if before, err = m.adopt(ctx, t); err != nil {
 			return err
 		}
 	}
-	manifest := topology.NewManifest(&now.Topology, before.Value)
-	if err := c.PutManifest(manifest, old); err != nil {
+	c.Ops = append(c.Ops, m.fence.check)
+	if err := c.PutManifest(topology.NewManifest(t, before), old); err != nil {
 		return err
 	}
 	records, err := c.Apply(ctx, m.store, m.mirror)

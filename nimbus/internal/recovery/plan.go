@@ -127,7 +127,7 @@ func (w *world) decide(id, latest string) (s step, needed bool) {
 		return s, hasManifest || w.live[id] && !w.inKillWait(id)
 	}
 	keys := topology.BlobKeys(id)
-	if hasManifest && m.Problem == nil {
+	if m.Readable() {
 		keys = slices.Concat(m.Value.Blobs(), m.Value.Needs)
 	}
 	s.outcome = SetAside
@@ -148,10 +148,10 @@ func (w *world) decide(id, latest string) (s step, needed bool) {
 
 // whyKilled returns the evidence that a topology was killed, or "".
 func (w *world) whyKilled(id, latest string) string {
-	m, hasManifest := w.Manifests[id]
+	m := w.Manifests[id]
 	_, inHistory := w.history[id]
 	switch {
-	case inHistory, w.inKillWait(id), hasManifest && m.Problem == nil && m.Value.Killed():
+	case inHistory, w.inKillWait(id), m.Readable() && m.Value.Killed():
 		return "it was killed"
 	case w.wasDeleted(id):
 		return "it was killed, or its blobs were deleted"

@@ -20,6 +20,8 @@ type Commit struct {
 	Edits []blobstore.Edit
 	// Ops are the changes to nodes, and the conditions.
 	Ops []coord.Op
+	// AlwaysUpload writes a manifest to the bucket even if it is unchanged.
+	AlwaysUpload bool
 
 	data map[string][]byte // for Edits, by key
 }
@@ -51,7 +53,7 @@ func (c *Commit) PutManifest(m topology.Manifest, old Manifest) error {
 	if len(m.Needs) > 0 && !slices.Equal(m.Needs, old.Value.Needs) {
 		c.Ops = append(c.Ops, state.NeedsChanged())
 	}
-	if old.Record != nil && old.Problem == nil && m.Equal(old.Value) {
+	if old.Readable() && m.Equal(old.Value) && !c.AlwaysUpload {
 		c.Edits = append(c.Edits, edit)
 		return nil
 	}

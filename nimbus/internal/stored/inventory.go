@@ -63,7 +63,7 @@ type Inventory struct {
 
 // AwaitsRecovery reports whether `nimbo recover` may still want a manifest and what it names.
 func (inv *Inventory) AwaitsRecovery(m Manifest) bool {
-	if m.Problem != nil || !m.Before(inv.Generation) || m.Value.Killed() {
+	if !m.Readable() || !m.Before(inv.Generation) || m.Value.Killed() {
 		return false
 	}
 	_, hasBlobs := inv.Submitted(m.Value.ID)

@@ -20,6 +20,9 @@ type Manifest struct {
 	Problem error
 }
 
+// Readable reports whether there is a manifest, and it has a Value.
+func (m Manifest) Readable() bool { return m.Record != nil && m.Problem == nil }
+
 // Before reports whether the manifest was last committed before the recovery that began the generation. Such a
 // manifest is newer than what ZooKeeper has, and is for `nimbo recover` to act on.
 func (m Manifest) Before(generation int64) bool { return m.Record.Revision.Generation < generation }

@@ -31,7 +31,7 @@ func TestDashboardInABrowser(t *testing.T) {
 	drive.StartSupervisor(t, cluster.ZK, drive.SupervisorConfig{ID: "one", Seeds: []string{leader.Addr}, Slots: 8})
 	fill(t, c)
 	for _, s := range append(followers, leader) {
-		s.awaitMetric("nimbo_mirror_copies", 64)
+		s.awaitMetric("nimbo_mirror_copies", 67) // 64 blobs and 3 manifests
 	}
 	leader.await("/", http.StatusOK, "all is well")
 	browseBlobs(b, followers[0], leader.Addr, followers[0].Addr, followers[1].Addr)
@@ -56,7 +56,7 @@ func TestDashboardInABrowser(t *testing.T) {
 func browseBlobs(b *browser, s *site, nimbuses ...string) {
 	t := b.t
 	b.open(s.url)
-	b.shows("overview", append([]string{"leader", "64 copies", "every commit"}, nimbuses...)...)
+	b.shows("overview", append([]string{"leader", "67 copies", "every commit"}, nimbuses...)...)
 	b.click(`header a[href=blobs]`)
 	b.shows("blobs", "64 blobs", "1–50 of 64")
 	b.click("a[rel=next]")

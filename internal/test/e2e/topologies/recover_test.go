@@ -230,7 +230,8 @@ func TestSnapshotOlderThanARedeploy(t *testing.T) {
 }
 
 func page(t *testing.T, address, path string) string {
-	response := must(http.Get("http://" + address + path))(t)
+	response, err := http.Get("http://" + address + path)
+	drive.Must(t, err)
 	defer response.Body.Close()
 	return string(must(io.ReadAll(response.Body))(t))
 }
