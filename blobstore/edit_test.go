@@ -1,7 +1,9 @@
 package blobstore
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
@@ -58,4 +60,25 @@ func TestSnapshotIsNoticedWithinOneSession(t *testing.T) {
 	ok(t, s.zk.Multi(ctx, coord.Set(headPath, old.Data, coord.AnyVersion)))
 	wantError(t, s.Delete(ctx, "key"), ErrMismatch, "old snapshot")
 	wantError(t, errorOf(s.Vouch(ctx)), ErrMismatch, "old snapshot")
+}
+
+// renewed is a client whose session can be replaced.
+type renewed struct {
+	coord.Client
+	session atomic.Int64
+}
+
+func (r *renewed) Session(context.Context) (int64, error) { return r.session.Load() + 1, nil }
+
+func TestSnapshotIsNotReadInANewSession(t *testing.T) {
+	site, ctx := embeddedSite(t), t.Context()
+	zk := &renewed{Client: site.connect()}
+	site.connect = func() coord.Client { return zk }
+	s := site.open()
+	old := must(zk.Get(ctx, headPath))
+	create(t, s, "key", "text")
+	must(s.Head(ctx))
+	ok(t, zk.Multi(ctx, coord.Set(headPath, old.Data, coord.AnyVersion), coord.Delete(blobPath("key"), coord.AnyVersion)))
+	zk.session.Add(1)
+	wantError(t, errorOf(s.Get(ctx, "key")), ErrMismatch, "old snapshot")
 }

@@ -59,6 +59,9 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 
 // Get returns the key's record as of a moment during the call.
 func (s *Store) Get(ctx context.Context, key string) (*Record, error) {
+	if err := s.checkNewSession(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.zk.Sync(ctx); err != nil {
 		return nil, err
 	}

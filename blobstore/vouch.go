@@ -43,6 +43,26 @@ func (s *Store) Vouch(ctx context.Context) (generation int64, err error) {
 	return r.Generation, nil
 }
 
+// checkNewSession keeps a session that no check has passed in from serving an old snapshot. It asks the bucket only if
+// the head has gone back.
+func (s *Store) checkNewSession(ctx context.Context) error {
+	session, err := s.zk.Session(ctx)
+	if err != nil {
+		return err
+	}
+	s.pairing.mu.Lock()
+	judged := s.pairing.session == 0 || s.pairing.session == session || s.pairing.mismatch != nil
+	s.pairing.mu.Unlock()
+	if judged {
+		return nil
+	}
+	if _, err := s.Head(ctx); err != nil || !s.wentBack() {
+		return err
+	}
+	_, err = s.Vouch(ctx)
+	return err
+}
+
 // checkAnew does not go by a check that began before the call.
 func (s *Store) checkAnew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, vouchWait)
