@@ -58,9 +58,13 @@ type site struct {
 
 // newSite starts nothing yet. Each seed is to be a Nimbo.
 func newSite(t *testing.T, storm *testbed.StormInstall, seeds ...string) *site {
+	return newSiteOn(t, drive.NewCluster(t), storm, seeds...)
+}
+
+func newSiteOn(t *testing.T, cluster *drive.Cluster, storm *testbed.StormInstall, seeds ...string) *site {
 	t.Log("Storm", storm.Version)
 	s := &site{
-		cluster: drive.NewCluster(t), topology: storm.NewTopology(t, "words"),
+		cluster: cluster, topology: storm.NewTopology(t, "words"),
 		supervisors: map[string]*testbed.Daemon{}, began: time.Now(),
 	}
 	s.console = &console{t: t, storm: storm, settings: testbed.With(s.cluster.Settings, brisk, map[string]any{
@@ -240,7 +244,7 @@ func (s *site) killWorker() {
 	victim := s.topology.Tasks("words")[0].Pid
 	drive.Must(s.t, syscall.Kill(victim, syscall.SIGKILL))
 	s.await("the killed worker to come back", func() bool { return !slices.Contains(s.topology.Pids(), victim) })
-	s.awaitAcks(2)
+	s.awaitAcks(s.topology.Workers)
 }
 
 // loseSupervisor takes the spout's machine away. The worker on the other machine has to stay as it is.

@@ -19,6 +19,24 @@ const (
 	missedNimbus     = "Exception when send heartbeat to master"
 )
 
+// secureNimbo returns the settings of a Nimbo that admits a supervisor and the user alice, and logs their calls.
+func secureNimbo(t *testing.T) map[string]any {
+	return testbed.With(drive.Digest(t, "nimbus", "supervisor", "alice"), map[string]any{
+		"nimbus.authorizer":                      drive.Plugins + "authorizer.SimpleACLAuthorizer",
+		"supervisor.authorizer":                  drive.Plugins + "authorizer.SupervisorSimpleACLAuthorizer",
+		"nimbus.supervisor.users":                []string{"supervisor"},
+		"nimbus.daemon.users":                    []string{"nimbus"},
+		"storm.blobstore.acl.validation.enabled": true,
+		"nimbo.access.log":                       "-",
+	})
+}
+
+// secureSupervisor returns what a supervisor adds to its secureNimbo's settings.
+func secureSupervisor(t *testing.T) map[string]any {
+	// Storm's servers take DIGEST-MD5 logins only under this name.
+	return testbed.With(drive.Digest(t, "supervisor", "nimbus"), map[string]any{"storm.local.hostname": "localhost"})
+}
+
 func TestTopologyRunsOnASecureCluster(t *testing.T) {
 	t.Parallel()
 	storm, cluster := testbed.Storm(t), drive.NewCluster(t)
@@ -28,22 +46,13 @@ func TestTopologyRunsOnASecureCluster(t *testing.T) {
 	topology := storm.NewTopology(t, "words")
 	topology.Workers, topology.BlobKey = 1, "dictionary"
 	cluster.LockZooKeeper()
-	n := cluster.Nimbo(drive.Digest(t, "nimbus", "supervisor", "alice"), map[string]any{
-		"nimbus.authorizer":                      drive.Plugins + "authorizer.SimpleACLAuthorizer",
-		"supervisor.authorizer":                  drive.Plugins + "authorizer.SupervisorSimpleACLAuthorizer",
-		"nimbus.supervisor.users":                []string{"supervisor"},
-		"nimbus.daemon.users":                    []string{"nimbus"},
-		"storm.blobstore.acl.validation.enabled": true,
-		"nimbo.access.log":                       "-",
-	})
+	n := cluster.Nimbo(secureNimbo(t))
 	n.Start()
 	alice := drive.DialAs(t, n.Addr, "alice")
 	alice.AwaitLead()
 	alice.Put("dictionary", []byte("for alice only"))
 
-	// Storm's servers take DIGEST-MD5 logins only under this name.
-	supervisor := storm.Supervisor(t, testbed.With(n.Settings, drive.Digest(t, "supervisor", "nimbus"),
-		map[string]any{"storm.local.hostname": "localhost"}))
+	supervisor := storm.Supervisor(t, testbed.With(n.Settings, secureSupervisor(t)))
 	storm.MustRun(t, clientOf(n, drive.Digest(t, "alice")), append(topology.JarArgs(), "--jars", storm.TopologyJar(t))...)
 	await := func(what string, cond func() bool) { testbed.Eventually(t, 5*drive.Patience, what, cond) }
 	await("acks", func() bool { return topology.Acked() > 40 })
