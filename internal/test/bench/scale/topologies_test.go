@@ -61,11 +61,18 @@ type site struct {
 }
 
 func newSite(b *testing.B, supervisors, slots, topologies int) *site {
-	s := &site{Cluster: newCluster(b), b: b, topologies: topologies}
+	return newSiteOn(b, newCluster(b), testbed.Binary(b), supervisors, slots, topologies)
+}
+
+func newSiteOn(b *testing.B, cluster *drive.Cluster, binary string, supervisors, slots, topologies int) *site {
+	s := &site{Cluster: cluster, b: b, topologies: topologies}
 	secs := int(workerTimeout.Seconds())
-	s.nimbo, s.client = s.Leader(map[string]any{
+	s.nimbo = s.Nimbo(map[string]any{
 		"nimbus.task.timeout.secs": secs, "topology.worker.timeout.secs": secs, "nimbus.task.launch.secs": secs,
 	})
+	s.nimbo.UseBinary(binary)
+	s.nimbo.Start()
+	s.client = drive.DialLeader(b, s.nimbo.Addr)
 
 	began := time.Now()
 	for i := range supervisors { // spread over one interval, so that they do not act in step
@@ -119,26 +126,31 @@ func (s *site) submit(c *drive.Client, name string, workers int) (began time.Tim
 	return began, c.SubmitTopology(ctx, name, location, fmt.Sprintf(`{"topology.workers": %d}`, workers), code)
 }
 
-// submitMore removes each topology before it submits the next, so that all meet the same cluster.
 func (s *site) submitMore(workers int) {
 	var assigned timings
 	for i := range 11 {
-		time.Sleep(300 * time.Millisecond) // for the clean-up after the last
-		name := fmt.Sprint("one-more-", i)
-		began, err := s.submit(s.client, name, workers)
-		drive.Must(s.b, err)
-		await(s.b, name+" to be assigned", func() bool {
-			summary, err := s.client.GetTopologySummaryByName(s.b.Context(), name)
-			drive.Must(s.b, err)
-			return int(summary.NumWorkers) == workers
-		})
-		assigned.since(began)
-		s.awaitWorkers(s.topologies*workersEach + workers)
-		s.client.Kill(name)
-		s.awaitWorkers(s.topologies * workersEach)
+		assigned = append(assigned, s.timeAssignment(fmt.Sprint("one-more-", i), workers))
 	}
 	s.b.ReportMetric(assigned.median(), "assigned-ms")
 	s.b.ReportMetric(assigned.worst(), "assigned-worst-ms")
+}
+
+// timeAssignment submits a topology, and returns how long it took to be assigned. It then removes the topology, so that
+// the next meets the same cluster.
+func (s *site) timeAssignment(name string, workers int) time.Duration {
+	time.Sleep(300 * time.Millisecond) // for the clean-up after the last
+	began, err := s.submit(s.client, name, workers)
+	drive.Must(s.b, err)
+	await(s.b, name+" to be assigned", func() bool {
+		summary, err := s.client.GetTopologySummaryByName(s.b.Context(), name)
+		drive.Must(s.b, err)
+		return int(summary.NumWorkers) == workers
+	})
+	took := time.Since(began)
+	s.awaitWorkers(s.topologies*workersEach + workers)
+	s.client.Kill(name)
+	s.awaitWorkers(s.topologies * workersEach)
+	return took
 }
 
 // totals returns the running totals whose rates observe reports, by the unit of the rate.
