@@ -40,10 +40,10 @@ func TestEveryCrashPointHasACase(t *testing.T) {
 		}
 		return err
 	}))
-	tested := slices.Concat(commitPoints, collectPoints, initPoints, recoverPoints)
+	tested := slices.Concat(commitPoints, collectPoints, initPoints, recoverPoints, submitPoints, changePoints, cleanupPoints, restorePoints)
 	slices.Sort(found)
 	slices.Sort(tested)
-	drive.Equal(t, "the crash points in the source", found, tested)
+	drive.Equal(t, "the crash points in the source", slices.Compact(found), slices.Compact(tested))
 }
 
 // A crash leaves a Nimbo stopped, and returns the blobs that have to be there afterwards: while ZooKeeper lasts, and
