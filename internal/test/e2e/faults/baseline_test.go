@@ -21,6 +21,8 @@ const (
 	memoryMargin = 32 << 20
 	// goroutineMargin allows for periodic work that is under way at the moment of the dump.
 	goroutineMargin = 8
+
+	deadlinesDir = "/nimbo/deadlines"
 )
 
 // baseline is what a fresh, idle cluster has. A process's figures are the highest of the three, so a leader's.
@@ -43,7 +45,8 @@ func (c *cluster) measureIdle() baseline {
 	return idle
 }
 
-// countZnodes leaves out the lists of copies, of which each Nimbo has up to sixteen.
+// countZnodes leaves out the lists of copies, of which each Nimbo has up to sixteen, and the history of killed
+// topologies, which is meant to stay.
 func (c *cluster) countZnodes() map[string]int {
 	counts := map[string]int{}
 	for name := range c.Znodes("/") {
@@ -52,12 +55,22 @@ func (c *cluster) countZnodes() map[string]int {
 	if counts["/nimbo/copies"] <= 16*nimbos {
 		delete(counts, "/nimbo/copies")
 	}
+	delete(counts, "/nimbo/history")
 	return counts
 }
 
-// awaitTidy waits until nothing is stored but the baseline and the given number of blobs.
-func (c *cluster) awaitTidy(idle baseline, blobs int) {
+// awaitTidy waits until nothing is stored but the baseline, the given number of clients' blobs, and the topologies.
+func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 	want := maps.Clone(idle.znodes)
+	for _, s := range topologies {
+		blobs += len(s.blobs) + 1 // and its manifest
+		for _, dir := range []string{"/storms", "/assignments", "/workerbeats", "/errors"} {
+			want[dir]++
+		}
+		if s.status == killed || s.status == rebalancing {
+			want[deadlinesDir]++
+		}
+	}
 	if blobs > 0 {
 		want["/nimbo/blobs"] = blobs
 	}

@@ -54,6 +54,7 @@ func (c *client) connect() (err error) {
 func (c *client) close() {
 	if c.conn != nil {
 		c.conn.Close()
+		c.conn = nil
 	}
 }
 
@@ -184,12 +185,17 @@ func (c *client) abandon(k *key) (op, error) {
 // uploadJar gives the leader something to sweep from the inbox.
 func (c *client) uploadJar() (op, error) {
 	return c.timed(op{verb: "upload a jar"}, uncertain, func() error {
-		location, err := c.BeginFileUpload(c.ctx)
-		if err = errors.Join(err, c.send(c.UploadChunk, location, drive.Noise(2000))); err != nil {
-			return err
-		}
-		return c.FinishFileUpload(c.ctx, location)
+		_, err := c.putJar(drive.Noise(2000))
+		return err
 	})
+}
+
+func (c *client) putJar(data []byte) (location string, err error) {
+	location, err = c.BeginFileUpload(c.ctx)
+	if err = errors.Join(err, c.send(c.UploadChunk, location, data)); err != nil {
+		return "", err
+	}
+	return location, c.FinishFileUpload(c.ctx, location)
 }
 
 // download counts only its beginning as the read. What follows has to be that version's bytes, or an error.

@@ -18,6 +18,7 @@ import (
 
 const (
 	nimbos, zooKeepers = 3, 3
+	supervisors        = 2
 
 	session   = 6 * time.Second
 	retention = 2 * time.Second
@@ -31,6 +32,7 @@ type cluster struct {
 	t           *testing.T
 	binary      string
 	nodes       []*node
+	supervisors []*drive.Supervisor
 	lostReplies tally
 }
 
@@ -61,6 +63,9 @@ func newCluster(t *testing.T) *cluster {
 			"nimbus.inbox.jar.expiration.secs": 2,
 			"nimbus.cleanup.inbox.freq.secs":   1,
 			"nimbus.code.sync.freq.secs":       10,
+			"nimbus.monitor.freq.secs":         2,
+
+			"nimbus.topology.blobstore.deletion.delay.ms": int(retention.Milliseconds()),
 		})
 		c.nodes = append(c.nodes, n)
 	}
@@ -70,7 +75,21 @@ func newCluster(t *testing.T) *cluster {
 	c.nodes[0].Start()
 	drive.DialLeader(t, c.nodes[0].Addr).Close()
 	c.start()
+	c.startSupervisors()
+	testbed.CrashBinary(t) // so that no fault waits for the compiler
 	return c
+}
+
+// startSupervisors gives each supervisor slots for all topologies, so that a blacklisted one changes no size.
+func (c *cluster) startSupervisors() {
+	var seeds []string
+	for _, n := range c.nodes {
+		seeds = append(seeds, n.Addr)
+	}
+	for i := range supervisors {
+		config := drive.SupervisorConfig{ID: fmt.Sprint("supervisor", i), Seeds: seeds, Slots: 40, Poll: 2 * time.Second}
+		c.supervisors = append(c.supervisors, drive.StartSupervisor(c.t, c.ZK, config))
+	}
 }
 
 // start runs the Nimbos that are not running.
@@ -106,6 +125,17 @@ func (c *cluster) awaitHealth() {
 		}
 		return nil
 	})
+}
+
+// awaitManifests waits until the bucket has each topology's latest state.
+func (c *cluster) awaitManifests() {
+	c.await("the manifests to catch up", func() error {
+		if stale := c.StaleManifests(); stale != nil {
+			return fmt.Errorf("those of %v differ from ZooKeeper", stale)
+		}
+		return nil
+	})
+	c.awaitHealth()
 }
 
 // await repeats try until it succeeds, and otherwise ends the test with its last error.

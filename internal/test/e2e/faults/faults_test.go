@@ -23,7 +23,7 @@ var (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-func TestBlobsSurviveFaults(t *testing.T) {
+func TestClusterSurvivesFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes over a minute")
 	}
@@ -32,13 +32,14 @@ func TestBlobsSurviveFaults(t *testing.T) {
 	idle := c.measureIdle()
 
 	load := newWorkload(c)
+	load.submitLasting()
 	faults := &nemesis{cluster: c, rand: random(0)}
 	stop := load.start()
 	defer stop()
 	lasted := faults.run(*duration)
 	stop()
-	t.Logf("seed %d, %v\nfaults:%s\noperations:%s\nreplies lost after a write:%s",
-		*seed, lasted.Round(time.Second), &faults.injected, &load.outcomes, &c.lostReplies)
+	t.Logf("seed %d, %v\nfaults:%s\noperations on blobs:%s\noperations on topologies:%s\nreplies lost after a write:%s",
+		*seed, lasted.Round(time.Second), &faults.injected, &load.outcomes, &load.changes, &c.lostReplies)
 	if n := faults.injected.total(); n < *minFaults {
 		t.Errorf("%d faults, want at least %d", n, *minFaults)
 	}
@@ -47,19 +48,30 @@ func TestBlobsSurviveFaults(t *testing.T) {
 	}
 
 	c.awaitHealth()
-	blobs := load.readEverything()
+	load.changeLasting()
+	topologies := load.readTopologies()
+	c.awaitManifests()
+	load.awaitCleanUp(topologies)
+	blobs := load.readEverything(topologies)
 	checkHistories(t, load.keys)
 	c.checkContent()
 	if t.Failed() {
 		return
 	}
-	c.awaitTidy(idle, len(blobs))
+	c.awaitTidy(idle, len(blobs), topologies)
 	c.checkResources(idle)
 
 	c.loseAllButTheBucket()
-	c.mustRun("blobstore", "recover")
+	survivors := load.recoverAll(topologies)
 	c.start()
-	recovered := load.readEverything()
+	restored := load.readTopologies()
+	restored.checkRecovered(t, survivors)
+	if t.Failed() {
+		return
+	}
+	load.awaitWorkers(survivors)
+	load.awaitCleanUp(survivors)
+	recovered := load.readEverything(survivors)
 	for _, k := range load.keys {
 		if got, want := recovered[k.name], blobs[k.name]; got != want {
 			t.Errorf("%s was recovered as %+v, want %+v", k.name, got, want)
@@ -67,9 +79,12 @@ func TestBlobsSurviveFaults(t *testing.T) {
 	}
 	c.checkContent()
 	t.Logf("recovered %d blobs; %d deleted keys stayed so", len(recovered), len(load.keys)-len(recovered))
+	t.Logf("recovered %d topologies; %d names stayed free", len(restored), len(load.owners)-len(restored))
 
+	load.killAll()
 	load.deleteAll(recovered)
-	c.awaitTidy(idle, 0)
+	c.awaitTidy(idle, 0, nil)
+	load.awaitWorkers(nil)
 }
 
 // random returns one of the seed's independent streams.

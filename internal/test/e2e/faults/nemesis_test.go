@@ -18,7 +18,9 @@ type fault struct {
 	// hold is the least time until the fault is healed. Up to two seconds are added.
 	hold time.Duration
 	// fatal faults end the process.
-	fatal  bool
+	fatal bool
+	// slow faults have no hold. They are healed last, because healing waits for the clients.
+	slow   bool
 	inject func(*nemesis, *node) (heal func())
 }
 
@@ -67,6 +69,11 @@ var faultKinds = []fault{
 		time.Sleep(2 * retention)
 		return testbed.Pass
 	})},
+	crashAt("manifest.uploaded"),
+	crashAt("manifest.applied"),
+	crashAt("manifest.copied"),
+	crashAt("manifest.behind"),
+	crashAt("cleanup.applied"),
 }
 
 func freeze(_ *nemesis, n *node) func() {
@@ -129,22 +136,30 @@ func (m *nemesis) round(faults []fault, spareFirst bool) {
 		heal func()
 	}
 	var cures []cure
+	var slowCures []func()
 	targets := m.rand.Perm(nimbos)
 	for i, f := range faults {
 		target := targets[i]
 		if f.fatal && spareFirst && target == 0 {
 			target = targets[nimbos-1]
 		}
-		hold := m.between(f.hold, f.hold+2*time.Second)
-		m.t.Logf("%s %s, Nimbo %d, %v", time.Now().Format("15:04:05.000"), f.name, target, hold.Round(time.Millisecond))
+		m.t.Logf("%s %s, Nimbo %d", time.Now().Format("15:04:05.000"), f.name, target)
 		heal := f.inject(m, m.nodes[target])
-		cures = append(cures, cure{time.Now().Add(hold), heal})
+		if f.slow {
+			slowCures = append(slowCures, heal)
+		} else {
+			hold := m.between(f.hold, f.hold+2*time.Second)
+			cures = append(cures, cure{time.Now().Add(hold), heal})
+		}
 		m.injected.add(f.name)
 	}
 	slices.SortFunc(cures, func(a, b cure) int { return a.at.Compare(b.at) })
 	for _, c := range cures {
 		time.Sleep(time.Until(c.at))
 		c.heal()
+	}
+	for _, heal := range slowCures {
+		heal()
 	}
 	time.Sleep(m.between(0, 2*time.Second))
 	for i, n := range m.nodes {

@@ -13,11 +13,17 @@ import (
 const (
 	operationsPerSecond = 130
 	clientsPerNimbo     = 5
+	keyPrefix           = "key-"
 	hotKeys             = 6
 	// A key retires after some number of operations below keyLife, or at maxUncertain writes. That keeps each history
 	// quick to check, and leaves blobs that have to last to the end.
 	keyLife      = 600
 	maxUncertain = 5
+
+	// busyNames are changed throughout the faults, each with ownerPause between two changes.
+	busyNames  = 4
+	ownerPause = 150 * time.Millisecond
+	firstOwner = nimbos*clientsPerNimbo + 1 // as a client's id
 )
 
 type key struct {
@@ -35,7 +41,9 @@ type key struct {
 type workload struct {
 	*cluster
 	began    time.Time
-	outcomes tally
+	outcomes tally // of operations on blobs
+	changes  tally // and on topologies
+	owners   []*owner
 
 	mu   sync.Mutex
 	keys []*key
@@ -46,7 +54,7 @@ func newWorkload(c *cluster) *workload { return &workload{cluster: c, began: tim
 
 func (w *workload) now() time.Duration { return time.Since(w.began) }
 
-// start runs the clients. Each keeps to one Nimbo, so that a frozen one cannot hold them all up.
+// start runs the clients. Each blob client keeps to one Nimbo, so that a frozen one cannot hold them all up.
 func (w *workload) start() (stop func()) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	pace := time.NewTicker(time.Second / operationsPerSecond)
@@ -71,6 +79,14 @@ func (w *workload) start() (stop func()) {
 			operator.maintain()
 		}
 	})
+	for i := range busyNames {
+		o := w.newOwner(fmt.Sprint("busy", i))
+		clients.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(ownerPause) {
+				o.act()
+			}
+		})
+	}
 	return func() {
 		cancel()
 		clients.Wait()
@@ -85,7 +101,7 @@ func (w *workload) hotKey(r *rand.Rand) *key {
 	slot, life := r.IntN(hotKeys), r.IntN(keyLife)
 	if k := w.hot[slot]; k == nil || k.retired() {
 		w.hot[slot] = &key{
-			name: fmt.Sprint("key-", len(w.keys)), life: life,
+			name: fmt.Sprint(keyPrefix, len(w.keys)), life: life,
 			contents: map[int64][sha256.Size]byte{}, damaged: map[op]error{},
 		}
 		w.keys = append(w.keys, w.hot[slot])
@@ -114,12 +130,14 @@ func (k *key) record(o op) {
 	}
 }
 
-// readEverything reads every key on every Nimbo, as part of its history, and returns the blobs that exist.
-func (w *workload) readEverything() map[string]blob {
+// readEverything reads every key on every Nimbo, as part of its history, and returns the blobs that exist. The
+// listing has to have those and the topologies' blobs, and no more.
+func (w *workload) readEverything(topologies snapshots) map[string]blob {
 	blobs := map[string]blob{}
 	for i, n := range w.nodes {
 		c := w.newClient(i, n)
-		var want, listed []string
+		var listed []string
+		want := topologies.keys()
 		for _, k := range w.keys {
 			var content, stat op
 			c.insist("reading "+k.name, func() (err error) {
