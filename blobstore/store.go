@@ -44,7 +44,7 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 	b, err := bucket.Open(bucket.Config{
 		URL: settings.Store.URL, Endpoint: settings.Store.Endpoint, Region: settings.Store.Region,
 		CAFile: settings.Store.CAFile, Encryption: settings.Store.Encryption, KMSKeyID: settings.Store.KMSKeyID,
-		Measure: m.MeasureS3,
+		Log: log, Measure: m.MeasureS3,
 	})
 	if err != nil {
 		return nil, err

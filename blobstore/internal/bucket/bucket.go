@@ -15,6 +15,7 @@ import (
 	"hash/crc32"
 	"io"
 	"iter"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -44,6 +45,8 @@ type Config struct {
 	Encryption string // "sse-s3" or "sse-kms"; empty for the bucket's default
 	KMSKeyID   string // empty for the server's default key
 
+	// Log, if set, hears of failed renewals of credentials.
+	Log *slog.Logger
 	// Measure, if set, wraps the transport of S3's requests.
 	Measure func(http.RoundTripper) http.RoundTripper
 }

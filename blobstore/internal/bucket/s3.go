@@ -48,7 +48,8 @@ func openS3(u *url.URL, config Config) (Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	region, origin, err := findRegion(config.Region)
+	env, keys, err := loadEnvironment(config)
+	region, origin := env.region.value, env.region.value+", from "+env.region.origin
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func openS3(u *url.URL, config Config) (Bucket, error) {
 	}
 	s := &s3{
 		sse:      sse,
-		keys:     newKeychain(region),
+		keys:     keys,
 		bucket:   u.Host,
 		prefix:   prefix,
 		endpoint: endpoint.String(),
