@@ -36,7 +36,11 @@ func (s *Store) Delete(ctx context.Context, key string, conditions ...coord.Op) 
 // amend commits a change to an existing key that brings no content.
 func (s *Store) amend(ctx context.Context, key string, anyOf Rights, conditions []coord.Op, next func(Record) (Record, error)) (*Record, error) {
 	// Without this, an outage of the bucket would show only after the change had taken effect.
-	if _, err := s.readFormat(ctx); err != nil {
+	err := s.rideOut(ctx, func() error {
+		_, err := s.readFormat(ctx)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return s.commit(ctx, &change{key: key, conditions: conditions, next: func(v view) (Record, error) {

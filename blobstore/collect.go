@@ -148,6 +148,11 @@ func (s *Store) findGarbage(ctx context.Context, limit horizon, dryRun bool) (g 
 	if err != nil {
 		return g, err
 	}
+	if !dryRun {
+		if err := s.refuseUnfit(ctx, bucket.Learn); err != nil { // which tells how to list the uploads
+			return g, err
+		}
+	}
 	unfinished, err := s.bucket.Unfinished(ctx, objectsPrefix)
 	if err != nil {
 		return g, err

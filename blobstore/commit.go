@@ -73,7 +73,7 @@ func (s *Store) commit(ctx context.Context, c *change) (*Record, error) {
 
 // apply commits in ZooKeeper alone.
 func (s *Store) apply(ctx context.Context, t *transaction) (_ []*Record, err error) {
-	if t.generation, err = s.writable(ctx); err != nil {
+	if t.generation, err = s.awaitWritable(ctx); err != nil {
 		return nil, err
 	}
 	t.ctx = ctx
@@ -110,11 +110,14 @@ func (s *Store) MakeDurable(ctx context.Context, records ...*Record) error {
 }
 
 func (s *Store) copyInGeneration(ctx context.Context, records []*Record) error {
-	if err := inParallel(ctx, records, s.copyRecord); err != nil {
+	err := inParallel(ctx, records, func(ctx context.Context, r *Record) error {
+		return s.rideOut(ctx, func() error { return s.copyRecord(ctx, r) })
+	})
+	if err != nil {
 		return err
 	}
 	// A recovery may have listed the bucket before the records got there.
-	generation, err := s.writable(ctx)
+	generation, err := s.awaitWritable(ctx)
 	if err == nil && generation != records[0].Revision.Generation {
 		return recovered(generation)
 	}

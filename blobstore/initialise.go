@@ -46,6 +46,9 @@ func (s *Store) register(ctx context.Context) (*registration, error) {
 	if err := s.checkUnused(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.refuseUnfit(ctx, bucket.Vet); err != nil {
+		return nil, err
+	}
 	if err := coord.MakeDirs(ctx, s.zk, storeDirs...); err != nil {
 		return nil, err
 	}

@@ -83,9 +83,13 @@ func recovered(generation int64) error {
 }
 
 // Pair checks that the bucket and ZooKeeper belong together. When both are empty it makes them a new store.
+// The first call also refuses a bucket that cannot keep the guarantees.
 func (s *Store) Pair(ctx context.Context) error {
-	s.pairing.mayInitialise.Store(true)
-	return s.check(ctx)
+	first := !s.pairing.mayInitialise.Swap(true)
+	if err := s.check(ctx); err != nil || !first {
+		return err
+	}
+	return s.refuseUnfit(ctx, bucket.Learn)
 }
 
 // check shares a check that is under way.

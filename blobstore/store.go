@@ -10,6 +10,7 @@
 package blobstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Store struct {
 	metrics   *metrics.Store
 	retention time.Duration
 	leaseTime time.Duration
+	// clientWait is how long a client is taken to wait for a reply.
+	clientWait time.Duration
 
 	pairing   pairing
 	commits   commitQueue
@@ -44,7 +47,7 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 	b, err := bucket.Open(bucket.Config{
 		URL: settings.Store.URL, Endpoint: settings.Store.Endpoint, Region: settings.Store.Region,
 		CAFile: settings.Store.CAFile, Encryption: settings.Store.Encryption, KMSKeyID: settings.Store.KMSKeyID,
-		Log: log, Measure: m.MeasureS3,
+		Addressing: settings.Options.S3Addressing, Log: log, Measure: m.MeasureS3,
 	})
 	if err != nil {
 		return nil, err
@@ -52,6 +55,7 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 	s := &Store{
 		bucket: b, zk: zk, log: log, metrics: m,
 		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
+		clientWait: cmp.Or(settings.SocketTimeout, defaultClientWait),
 	}
 	s.addGauges()
 	return s, nil

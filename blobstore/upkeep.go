@@ -6,11 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/internal/loop"
 )
 
 // Run keeps the store in order until ctx ends: it checks the pairing and finishes commits that others left undone.
-// It returns an error only if the first verdict on the pairing is a mismatch. A later one stops writes instead.
+// It returns an error only if the first verdict on the pairing is a mismatch or an unfit bucket. A later one stops writes instead.
 func (s *Store) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -18,7 +19,7 @@ func (s *Store) Run(ctx context.Context) error {
 	tasks.Go(func() {
 		loop.Run(ctx, s.log, "checking the store", func(ctx context.Context) error {
 			err := s.watchPairing(ctx)
-			if errors.Is(err, ErrMismatch) && s.known().Store == "" {
+			if (errors.Is(err, ErrMismatch) || errors.Is(err, bucket.ErrUnfit)) && s.known().Store == "" {
 				stop(err)
 			}
 			return err
@@ -34,7 +35,7 @@ func (s *Store) Run(ctx context.Context) error {
 		})
 	})
 	tasks.Wait()
-	if err := context.Cause(ctx); errors.Is(err, ErrMismatch) {
+	if err := context.Cause(ctx); errors.Is(err, ErrMismatch) || errors.Is(err, bucket.ErrUnfit) {
 		return err
 	}
 	return nil

@@ -58,13 +58,23 @@ func (s *Store) NewWriter(spool spoolFile) *Writer {
 	}
 	w.ctx, w.fail = context.WithCancelCause(context.Background())
 	// Not cancelled with the upload: Close has to learn whether there is a lease to revoke.
-	w.object = sync.OnceValues(func() (string, error) { return s.takeLease(context.Background()) })
-	w.begin = sync.OnceValues(func() (bucket.Multipart, error) {
+	w.object = sync.OnceValues(func() (object string, err error) {
+		err = s.rideOut(w.ctx, func() (err error) {
+			object, err = s.takeLease(context.Background())
+			return err
+		})
+		return object, err
+	})
+	w.begin = sync.OnceValues(func() (upload bucket.Multipart, err error) {
 		object, err := w.object()
 		if err != nil {
 			return nil, err
 		}
-		return s.bucket.Begin(w.ctx, objectName(object))
+		err = s.rideOut(w.ctx, func() (err error) {
+			upload, err = s.bucket.Begin(w.ctx, objectName(object))
+			return err
+		})
+		return upload, err
 	})
 	go func() {
 		if object, err := w.object(); err != nil {
@@ -126,7 +136,7 @@ func (w *Writer) sendPart() {
 		defer func() { <-w.slots }()
 		upload, err := w.begin()
 		if err == nil && w.ctx.Err() == nil {
-			err = upload.Put(w.ctx, part)
+			err = w.store.rideOut(w.ctx, func() error { return upload.Put(w.ctx, part) })
 		}
 		if err != nil {
 			w.fail(err)
@@ -197,7 +207,8 @@ func (w *Writer) finishObject(object string) error {
 		return w.ctx.Err()
 	}
 	if w.part.Number == 1 {
-		return w.store.bucket.Put(w.ctx, objectName(object), io.NewSectionReader(w.spool, 0, w.size), w.crc)
+		body := io.NewSectionReader(w.spool, 0, w.size)
+		return w.store.rideOut(w.ctx, func() error { return w.store.bucket.Put(w.ctx, objectName(object), body, w.crc) })
 	}
 	w.sendPart()
 	w.parts.Wait()
@@ -205,7 +216,7 @@ func (w *Writer) finishObject(object string) error {
 	if err = errors.Join(err, w.ctx.Err()); err != nil {
 		return err
 	}
-	return upload.Complete(w.ctx)
+	return w.store.rideOut(w.ctx, func() error { return upload.Complete(w.ctx) })
 }
 
 // Close ends the upload, and removes it from the bucket unless it was committed. What it cannot remove is collected later.

@@ -18,11 +18,12 @@ import (
 const storeURLKey = "nimbo.store.url"
 
 // nimboKeys lists Nimbo's own settings. To add one, give it a row here, a field in
-// Settings and a row in docs/configuration.md.
+// Options and a row in docs/configuration.md.
 var nimboKeys = map[string]nimboKey{
 	storeURLKey:           textKey("", checkStoreURL, func(s *Settings, v string) { s.Store.URL = v }),
 	"nimbo.s3.endpoint":   textKey("", checkEndpoint, func(s *Settings, v string) { s.Store.Endpoint = v }),
 	"nimbo.s3.region":     textKey("", checkRegion, func(s *Settings, v string) { s.Store.Region = v }),
+	"nimbo.s3.addressing": textKey("auto", checkAddressing, func(s *Settings, v string) { s.Options.S3Addressing = v }),
 	"nimbo.s3.ca.file":    textKey("", anyText, func(s *Settings, v string) { s.Store.CAFile = v }),
 	"nimbo.s3.encryption": textKey("", checkEncryption, func(s *Settings, v string) { s.Store.Encryption = v }),
 	"nimbo.s3.kms.key.id": textKey("", checkKeyID, func(s *Settings, v string) { s.Store.KMSKeyID = v }),
@@ -192,6 +193,13 @@ func checkEndpoint(text string) error {
 func checkRegion(text string) error {
 	if !hostName.MatchString(text) {
 		return errors.New("must be a region's name, such as us-east-1")
+	}
+	return nil
+}
+
+func checkAddressing(text string) error {
+	if text != "auto" && text != "path" && text != "virtual" {
+		return errors.New("must be auto, path or virtual")
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nimbo-project/nimbo/internal/options"
 )
 
 // Settings is a checked configuration. Anything without a field is read from Storm.
@@ -59,6 +61,8 @@ type Settings struct {
 		Replication           int
 	}
 	MirrorMaxBytes int64
+	// Options are for Nimbo's own use, and may change in any release.
+	Options options.Options
 
 	// These are positive, except that InboxExpiry and BlobDeletionDelay can be 0.
 	BlobSessionExpiry, FileSessionExpiry time.Duration

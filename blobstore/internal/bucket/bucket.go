@@ -38,9 +38,10 @@ var (
 // Config holds the settings nimbo.store.url and nimbo.s3.*.
 type Config struct {
 	URL      string // s3://bucket/prefix or file:///dir
-	Endpoint string // empty for AWS
+	Endpoint string // empty to take it from the AWS environment, or else for Amazon's
 	Region   string // empty to take it from the AWS environment, or else from the bucket
 
+	Addressing string // "path" or "virtual"; empty or "auto" for what the endpoint is known to take
 	CAFile     string // the authorities to trust; empty for the system's
 	Encryption string // "sse-s3" or "sse-kms"; empty for the bucket's default
 	KMSKeyID   string // empty for the server's default key
@@ -86,8 +87,8 @@ type Bucket interface {
 	// Begin starts an upload, which holds storage until it is completed or aborted. It may discard other
 	// unfinished uploads of the same name.
 	Begin(ctx context.Context, name string) (Multipart, error)
-	// Unfinished returns, sorted, the names with unfinished uploads. An exact name always works; a shorter prefix
-	// finds nothing on some servers. In a directory, a Put that is running or that crashed counts too.
+	// Unfinished returns, sorted, the names with unfinished uploads. An exact name always works. On some servers a
+	// shorter prefix finds nothing, or only after Learn. In a directory, a Put that is running or that crashed counts too.
 	Unfinished(ctx context.Context, prefix string) ([]string, error)
 	// Abort discards every unfinished upload of name, and leaves a finished object alone.
 	Abort(ctx context.Context, name string) error

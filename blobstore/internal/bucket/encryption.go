@@ -63,17 +63,14 @@ func confirm(asked, got http.Header) error {
 	return nil
 }
 
-var (
-	aboutEncryption = regexp.MustCompile(`(?i)\bkms\b|encrypt`)
-	aboutLoad       = regexp.MustCompile(`(?i)throttl|SlowDown`)
-)
+var aboutEncryption = regexp.MustCompile(`(?i)\bkms\b|encrypt`)
 
 // classifyEncryption returns nil unless the reply is about encryption.
 func (s *s3) classifyEncryption(r minio.ErrorResponse, said string) error {
 	switch {
 	case !aboutEncryption.MatchString(said):
 		return nil
-	case aboutLoad.MatchString(r.Code), r.StatusCode >= http.StatusInternalServerError && r.StatusCode != http.StatusNotImplemented:
+	case r.StatusCode >= http.StatusInternalServerError && r.StatusCode != http.StatusNotImplemented:
 		return fmt.Errorf("%w: %s: %s", ErrUnavailable, s.endpoint, said)
 	}
 	return misconfigured("%s refuses the encryption; check nimbo.s3.encryption and nimbo.s3.kms.key.id, "+

@@ -11,48 +11,59 @@ import (
 )
 
 const (
-	probeContent = "A test of Nimbo's permissions, which is safe to delete.\n"
-	// tidyTimeout is how long a probe goes on removing what it wrote after its context has ended.
-	tidyTimeout = 5 * time.Second
+	// requestTimeout is how long a probe waits for each small request, and uploadTimeout for the large one.
+	requestTimeout = 15 * time.Second
+	uploadTimeout  = 10 * time.Minute
 )
 
-// Probe makes each kind of request that Nimbo needs of S3, on the unused name, and reports how each went. A refusal
-// names the IAM action. Any other failure ends the probe, as the rest would only repeat it. Nothing is written that
-// could not be removed again, so some requests go unreported after a refusal. A directory has no requests.
-func Probe(ctx context.Context, b Bucket, name string, report func(request string, err error)) {
+// Probe makes each kind of request that Nimbo needs of S3, with parts of the given size, and reports how each went. A
+// refusal names the IAM action. Any other failure ends the probe, as the rest would only repeat it. Nothing is written
+// that could not be removed again, so some requests go unreported after a refusal. A directory has no requests.
+func Probe(ctx context.Context, b Bucket, partSize int, report func(request string, err error)) {
 	s, ok := b.(*s3)
 	if !ok {
 		return
 	}
-	p := &probe{s3: s, name: name, report: report}
+	p := &probe{s3: s, name: newProbeName(), report: report, timeout: requestTimeout}
 	listed := p.try(ctx, "list objects", "s3:ListBucket", p.list)
 	removable := p.try(ctx, "delete an object", "s3:DeleteObject", p.remove)
 	if removable {
-		defer p.tidy(ctx, "s3:DeleteObject", p.remove)
+		defer p.tidy(ctx, "s3:DeleteObject", s.Delete)
 	}
 	written := removable && p.try(ctx, "write an object", "s3:PutObject", p.write)
+	readable := written && p.try(ctx, "read an object", "s3:GetObject", p.read(0, len(probeContent)))
 	switch {
-	case written:
-		if p.try(ctx, "read an object", "s3:GetObject", p.read(0, len(probeContent))) {
-			p.try(ctx, "read a range", "s3:GetObject", p.read(2, 6))
-		}
-	case listed: // without that right, AWS refuses to say that an object is missing
+	case readable:
+		p.try(ctx, "read a range", "s3:GetObject", p.read(2, 6))
+		p.try(ctx, "describe an object", "s3:GetObject", p.stat)
+	case listed && !written: // without that right, AWS refuses to say that an object is missing
 		p.try(ctx, "read an object", "s3:GetObject", p.readMissing)
 	}
+	if readable && listed {
+		p.try(ctx, "create an object unless it exists", "s3:PutObject", p.create)
+		p.try(ctx, "list objects from a given name", "s3:ListBucket", p.listFrom)
+		p.try(ctx, "find new objects at once, and in order", "s3:ListBucket", s.tryConsistency)
+	}
 	uploadsListed := p.try(ctx, "list multipart uploads", "s3:ListBucketMultipartUploads", p.listUploads)
-	if p.try(ctx, "abort a multipart upload", "s3:AbortMultipartUpload", p.abortMissing) && written && uploadsListed {
-		defer p.tidy(ctx, "s3:AbortMultipartUpload", p.abortAll)
-		if p.try(ctx, "begin a multipart upload", "s3:PutObject", p.begin) {
-			p.try(ctx, "complete a multipart upload", "s3:PutObject", p.upload)
-		}
+	if !p.try(ctx, "abort a multipart upload", "s3:AbortMultipartUpload", p.abortMissing) || !written || !uploadsListed {
+		return
+	}
+	defer p.tidy(ctx, "s3:AbortMultipartUpload", s.Abort)
+	p.timeout = uploadTimeout
+	data := bytes.Repeat([]byte(probeContent), partSize/len(probeContent)+2)
+	if p.try(ctx, "begin a multipart upload", "s3:PutObject", p.begin) &&
+		p.try(ctx, "complete a multipart upload", "s3:PutObject", p.upload(data, partSize)) && readable &&
+		p.try(ctx, "read a multipart upload back", "s3:GetObject", p.expect(data, 0, -1)) {
+		report(fmt.Sprintf("verify objects by %s, and parts by %s", *s.objectMethod.value.Load(), *s.partMethod.value.Load()), nil)
 	}
 }
 
 type probe struct {
 	*s3
-	name   string
-	report func(request string, err error)
-	broken bool
+	name    string
+	report  func(request string, err error)
+	timeout time.Duration
+	broken  bool
 }
 
 // try reports whether the request was made and succeeded.
@@ -60,6 +71,8 @@ func (p *probe) try(ctx context.Context, request, action string, do func(context
 	if p.broken {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
 	err := do(ctx)
 	p.broken = err != nil && !errors.As(err, new(denial))
 	p.report(request, explain(action, err))
@@ -74,11 +87,8 @@ func explain(action string, err error) error {
 	return err
 }
 
-// tidy also follows a write that failed, which may have happened all the same.
-func (p *probe) tidy(ctx context.Context, action string, remove func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
-	defer cancel()
-	if err := remove(ctx); err != nil {
+func (p *probe) tidy(ctx context.Context, action string, remove func(context.Context, string) error) {
+	if err := tidy(ctx, p.name, remove); err != nil {
 		p.report("remove the probe", fmt.Errorf("it may be left behind: %w", explain(action, err)))
 	}
 }
@@ -97,22 +107,50 @@ func (p *probe) write(ctx context.Context) error {
 }
 
 func (p *probe) read(from, to int) func(context.Context) error {
+	length := int64(to - from)
+	if from == 0 {
+		length = -1 // so that the request has no range
+	}
+	return p.expect([]byte(probeContent[from:to]), int64(from), length)
+}
+
+func (p *probe) expect(want []byte, offset, length int64) func(context.Context) error {
 	return func(ctx context.Context) error {
-		length := int64(to - from)
-		if from == 0 {
-			length = -1 // so that the request has no range
-		}
-		body, err := p.Get(ctx, p.name, int64(from), length)
+		body, err := p.Get(ctx, p.name, offset, length)
 		if err != nil {
 			return err
 		}
 		defer body.Close()
-		data, err := io.ReadAll(io.LimitReader(body, maxSmallObject))
-		if err == nil && !bytes.Equal(data, []byte(probeContent[from:to])) {
+		data, err := io.ReadAll(io.LimitReader(body, int64(len(want))+1))
+		if err == nil && !bytes.Equal(data, want) {
 			err = describe(p.s3, "read", p.name, fmt.Errorf("%w: these are not the bytes that were written", ErrCorrupt))
 		}
 		return err
 	}
+}
+
+func (p *probe) stat(ctx context.Context) error {
+	_, err := p.Stat(ctx, p.name)
+	return err
+}
+
+func (p *probe) create(ctx context.Context) error {
+	if err := p.remove(ctx); err != nil {
+		return err
+	}
+	if err := p.Create(ctx, p.name, []byte(probeContent)); !errors.Is(err, ErrExists) { // as after a lost reply
+		return err
+	}
+	return nil
+}
+
+func (p *probe) listFrom(ctx context.Context) error {
+	for entry, err := range p.List(ctx, probesPrefix, p.name[:len(p.name)-1]) {
+		if err != nil || entry.Name == p.name {
+			return err
+		}
+	}
+	return errListingLags
 }
 
 func (p *probe) readMissing(ctx context.Context) error {
@@ -144,16 +182,17 @@ func (p *probe) begin(ctx context.Context) error {
 	return err
 }
 
-func (p *probe) abortAll(ctx context.Context) error { return p.Abort(ctx, p.name) }
-
-func (p *probe) upload(ctx context.Context) error {
-	upload, err := p.Begin(ctx, p.name)
-	if err != nil {
-		return err
+func (p *probe) upload(data []byte, partSize int) func(context.Context) error {
+	return func(ctx context.Context) error {
+		upload, err := p.Begin(ctx, p.name)
+		if err != nil {
+			return err
+		}
+		for i, part := range [][]byte{data[:partSize], data[partSize:]} {
+			if err := upload.Put(ctx, Part{Number: i + 1, Offset: int64(i * partSize), Body: section(part), CRC32C: checksum(part)}); err != nil {
+				return err
+			}
+		}
+		return upload.Complete(ctx)
 	}
-	data := []byte(probeContent)
-	if err := upload.Put(ctx, Part{Number: 1, Body: section(data), CRC32C: checksum(data)}); err != nil {
-		return err
-	}
-	return upload.Complete(ctx)
 }

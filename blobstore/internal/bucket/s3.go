@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/url"
 	"strings"
@@ -16,77 +15,68 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
-// s3 uses minio-go for single requests only. Its retries, resumption and credential chain are ours, because the
-// library's can hang on a stalled server, end a listing quietly and fall back to anonymous access.
+// s3 uses minio-go for single requests only. Its retries and resumption are ours, because the library's can hang on a
+// stalled server and end a listing quietly.
 type s3 struct {
-	client   *minio.Core
-	keys     *keychain
-	bucket   string
-	prefix   string             // empty, or ending in a slash
-	endpoint string             // for messages
-	region   string             // for messages: the region and where it came from
-	sse      encrypt.ServerSide // may be nil
-	stall    time.Duration
-	backoff  time.Duration // before the first retry
+	client     *minio.Core
+	transport  http.RoundTripper // below the router
+	keys       *keychain
+	env        environment
+	addressing string
+	bucket     string
+	prefix     string             // empty, or ending in a slash
+	endpoint   string             // for messages
+	sse        encrypt.ServerSide // may be nil
+	stall      time.Duration
+	backoff    time.Duration // before the first retry
+
+	route                    learned[route]
+	objectMethod, partMethod learned[method]
+	startAfterIsSafe         learned[bool]
+	listsUploadsByPrefix     learned[bool]
 }
 
-const (
-	awsEndpoint = "https://s3.amazonaws.com"
-	maxKey      = 1024
-)
+const maxKey = 1024
 
-func openS3(u *url.URL, config Config) (Bucket, error) {
+func openS3(u *url.URL, config Config) (_ Bucket, err error) {
 	if err := s3utils.CheckValidBucketName(u.Host); err != nil || u.Port() != "" {
 		return nil, misconfigured("nimbo.store.url is %q, which has no valid bucket name; want s3://bucket/prefix, "+
 			"with the server's address in nimbo.s3.endpoint", config.URL)
 	}
-	prefix, err := parsePrefix(u.Path)
+	s := &s3{addressing: config.Addressing, bucket: u.Host, stall: 20 * time.Second, backoff: 150 * time.Millisecond}
+	if s.prefix, err = parsePrefix(u.Path); err != nil {
+		return nil, err
+	}
+	if s.env, s.keys, err = loadEnvironment(config); err != nil {
+		return nil, err
+	}
+	if s.env.endpoint.value == "" {
+		s.env.endpoint.origin = "nimbo.s3.endpoint"
+	}
+	r, err := s.routeIn(cmp.Or(s.env.region.value, defaultRegion))
+	if err == nil {
+		err = checkKind(s.bucket, r.endpoint, s.env.endpoint.origin)
+	}
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := parseEndpoint(cmp.Or(config.Endpoint, awsEndpoint))
-	if err != nil {
+	s.endpoint = r.endpoint.String()
+	if s.env.endpoint.value == "" && s.env.region.value == "" {
+		s.endpoint = globalEndpoint
+	}
+	if s.sse, err = encryptionOf(config); err != nil {
 		return nil, err
 	}
-	env, keys, err := loadEnvironment(config)
-	region, origin := env.region.value, env.region.value+", from "+env.region.origin
-	if err != nil {
-		return nil, err
-	}
-	sse, err := encryptionOf(config)
-	if err != nil {
-		return nil, err
-	}
-	transport, err := newTransport(config.CAFile)
+	transport, err := newTransport(s.env.caFile)
 	if err != nil {
 		return nil, err
 	}
 	if config.Measure != nil {
 		transport = config.Measure(transport)
 	}
-	s := &s3{
-		sse:      sse,
-		keys:     keys,
-		bucket:   u.Host,
-		prefix:   prefix,
-		endpoint: endpoint.String(),
-		region:   origin,
-		stall:    20 * time.Second,
-		backoff:  150 * time.Millisecond,
-	}
-	s.client, err = minio.NewCore(endpoint.Host, &minio.Options{
-		Creds:      s.keys.signing,
-		Secure:     endpoint.Scheme == "https",
-		Region:     region,
-		Transport:  encryptionGuard{transport},
-		MaxRetries: 1,
-	})
-	if err != nil {
-		return nil, misconfigured("nimbo.s3.endpoint: %w", err)
-	}
-	// Like AWS's own clients: private endpoints and firewall rules often cover only the plain host names.
-	s.client.SetS3EnableDualstack(false)
-	return s, nil
+	s.transport = encryptionGuard{transport}
+	s.client, err = s.newClient(defaultRegion)
+	return s, err
 }
 
 func parsePrefix(path string) (string, error) {
@@ -103,17 +93,6 @@ func parsePrefix(path string) (string, error) {
 		return "", misconfigured("the prefix in nimbo.store.url must be shorter than %d bytes", maxKey-maxName)
 	}
 	return prefix + "/", nil
-}
-
-func parseEndpoint(endpoint string) (*url.URL, error) {
-	if strings.Contains(endpoint, "@") {
-		return nil, misconfigured("nimbo.s3.endpoint must not hold credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
-	}
-	u, err := url.Parse(strings.TrimRight(endpoint, "/"))
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.Path+u.RawQuery+u.Fragment != "" {
-		return nil, misconfigured("nimbo.s3.endpoint is %q; want a URL without a path, such as http://127.0.0.1:9000", endpoint)
-	}
-	return u, nil
 }
 
 func (s *s3) String() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/") }
@@ -164,49 +143,4 @@ func (s *s3) Delete(ctx context.Context, name string) error {
 		return nil
 	}
 	return err
-}
-
-func (s *s3) List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for last := after; ; {
-			start := last
-			err := s.retry(ctx, func(ctx context.Context) error { return s.list(ctx, prefix, &last, yield) })
-			if errors.Is(err, ErrUnavailable) && last != start {
-				continue // a long listing that is moving gets a new set of attempts
-			}
-			if err != nil {
-				yield(Entry{}, describe(s, "list", prefix, err))
-			}
-			return
-		}
-	}
-}
-
-// list yields the entries above last, and advances it so that another attempt carries on from there.
-func (s *s3) list(ctx context.Context, prefix string, last *string, yield func(Entry, error) bool) error {
-	options := minio.ListObjectsOptions{Prefix: s.prefix + prefix, Recursive: true, FetchOwner: new(false)}
-	// Servers disagree about a starting point outside the prefix, so none is ever sent.
-	if *last > prefix {
-		if !strings.HasPrefix(*last, prefix) {
-			return nil
-		}
-		options.StartAfter = s.prefix + *last
-	}
-	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
-		if err := cmp.Or(object.Err, ctx.Err()); err != nil {
-			return err
-		}
-		name := strings.TrimPrefix(object.Key, s.prefix)
-		if checkName(name) != nil || name == *last {
-			continue // such as the folder markers that consoles make
-		}
-		if name < *last {
-			return misconfigured("the bucket in nimbo.store.url does not list in name order: %q came after %q", name, *last)
-		}
-		*last = name
-		if !yield(Entry{Name: name, Size: object.Size, Modified: object.LastModified}, nil) {
-			return nil
-		}
-	}
-	return ctx.Err() // the library ends a cancelled listing as if it were complete
 }

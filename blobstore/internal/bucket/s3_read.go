@@ -85,15 +85,14 @@ func (r *objectReader) accept(info minio.ObjectInfo, contentRange string) error 
 		}
 	}
 	if size < 0 {
-		return misconfigured("nimbo.s3.endpoint %s sent an object without its size", r.s3.endpoint)
+		return unfit(rightBytes, "%s sent an object without its size", r.s3.where())
 	}
 	left, err := span(size, r.offset, r.left)
 	if err != nil {
 		return final{err}
 	}
 	if first != r.offset && left > 0 {
-		return misconfigured("nimbo.s3.endpoint %s answered a read from byte %d with the range %q",
-			r.s3.endpoint, r.offset, contentRange)
+		return unfit(rightBytes, "%s answered a read from byte %d with the range %q", r.s3.where(), r.offset, contentRange)
 	}
 	r.etag, r.left = info.ETag, left
 	return nil

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 const idleConnections = 256
 
 // newTransport speaks HTTP/1.1, so that parallel transfers get a connection each.
-func newTransport(caFile string) (http.RoundTripper, error) {
+func newTransport(caFile setting) (http.RoundTripper, error) {
 	roots, err := readAuthorities(caFile)
 	return stallGuard{&http.Transport{
 		TLSClientConfig:     &tls.Config{RootCAs: roots},
@@ -34,6 +35,10 @@ func newTransport(caFile string) (http.RoundTripper, error) {
 }
 
 func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	// A bucket's name before "localhost" is this machine by RFC 6761, which not every resolver knows.
+	if host, port, _ := net.SplitHostPort(address); strings.HasSuffix(host, ".localhost") {
+		address = net.JoinHostPort("localhost", port)
+	}
 	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
@@ -53,20 +58,20 @@ func (c bulkConn) ReadFrom(body io.Reader) (int64, error) {
 }
 
 // readAuthorities returns nil, which stands for the system's, if there is no file.
-func readAuthorities(file string) (*x509.CertPool, error) {
-	if file == "" {
+func readAuthorities(caFile setting) (*x509.CertPool, error) {
+	if caFile.value == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(file)
+	data, err := os.ReadFile(caFile.value)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	if err != nil {
-		return nil, misconfigured("nimbo.s3.ca.file: %w", err)
+		return nil, misconfigured("%s: %w", caFile.origin, err)
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(data) {
-		return nil, misconfigured("nimbo.s3.ca.file %s holds no certificate in PEM form", file)
+		return nil, misconfigured("%s %s holds no certificate in PEM form", caFile.origin, caFile.value)
 	}
 	return roots, nil
 }

@@ -24,11 +24,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-const (
-	replicationPoll = 20 * time.Millisecond
-	// durableWait bounds the copying of a committed submit's records to the bucket.
-	durableWait = time.Minute
-)
+const replicationPoll = 20 * time.Millisecond
 
 // AlreadyAliveError means that a topology's name is taken.
 type AlreadyAliveError struct{ Name string }
@@ -178,9 +174,7 @@ func (s *Submissions) start(t *snapshot, records stored.Records) error {
 	s.fence.log.Info("topology submitted", "topology", t.ID, "status", t.Base.Status)
 
 	// The topology is live whatever happens from here on, so the end of the Term is no reason to give up.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.fence.ctx), durableWait)
-	defer cancel()
-	err := s.parts.Store.MakeDurable(ctx, records...)
+	err := s.parts.Store.MakeDurable(context.WithoutCancel(s.fence.ctx), records...)
 	if err == nil {
 		crashpoint.At("manifest.copied")
 	}

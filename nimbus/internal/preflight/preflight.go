@@ -27,13 +27,21 @@ type step struct {
 }
 
 var steps = []step{
-	{"Security", nil, (*check).security},
-	{"Network", nil, (*check).network},
-	{"Local files", []string{"storm.local.dir", "blobstore.dir"}, (*check).localFiles},
-	{"ZooKeeper", []string{"storm.zookeeper."}, (*check).zooKeeper},
-	{"Bucket", []string{"nimbo.store.url", "nimbo.s3."}, (*check).bucket},
-	{"Store", nil, (*check).pairing},
-	{"Java Nimbus", nil, (*check).handover},
+	{"Security", nil, bounded((*check).security)},
+	{"Network", nil, bounded((*check).network)},
+	{"Local files", []string{"storm.local.dir", "blobstore.dir"}, bounded((*check).localFiles)},
+	{"ZooKeeper", []string{"storm.zookeeper."}, bounded((*check).zooKeeper)},
+	{"Bucket", []string{"nimbo.store.url", "nimbo.s3."}, (*check).bucket}, // which bounds each of its requests
+	{"Store", nil, bounded((*check).pairing)},
+	{"Java Nimbus", nil, bounded((*check).handover)},
+}
+
+func bounded(run func(*check, context.Context)) func(*check, context.Context) {
+	return func(c *check, ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
+		run(c, ctx)
+	}
 }
 
 // check holds what the steps so far have found to work.
@@ -61,9 +69,7 @@ func Run(ctx context.Context, source conf.Source, out io.Writer) error {
 			c.say(skipped, "put the settings right first")
 			continue
 		}
-		bounded, cancel := context.WithTimeout(ctx, stepTimeout)
-		s.run(c, bounded)
-		cancel()
+		s.run(c, ctx)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
