@@ -2,13 +2,15 @@
 # Installs pinned tools into .tools/, without root. A tool that is already there costs nothing.
 #
 #   scripts/tools.sh              the servers that the tests run against
-#   scripts/tools.sh TOOL...      any of: versitygw minio zookeeper storm thrift linter apidiff
+#   scripts/tools.sh TOOL...      any of: versitygw minio seaweedfs rclone zookeeper storm thrift linter apidiff
 #
 # The versions of ZooKeeper and Storm are in the pom.
 set -euo pipefail
 
 VERSITYGW=v1.8.0
 MINIO=2025.01.20.14.49.07
+SEAWEEDFS=4.18
+RCLONE=1.73.3
 THRIFT=0.22.0
 LINTER=2.12.2
 APIDIFF=v0.0.0-20261211212107-2c960c75c82f
@@ -57,13 +59,18 @@ install_versitygw() {
 	once versitygw "$VERSITYGW" from_go versitygw "github.com/versity/versitygw/cmd/versitygw@$VERSITYGW"
 }
 
-install_minio() {
+# conda_server NAME PROGRAM PACKAGE PIN installs a server from conda-forge. Without conda, a PROGRAM on PATH will do.
+conda_server() {
 	if [[ $conda ]]; then
-		once minio "$MINIO" from_conda minio "minio-server=$MINIO"
-	elif ! type -P minio >/dev/null && [[ ! -f $tools/minio/.pin ]]; then
-		say "no MinIO: none of minio, micromamba, mamba and conda is on PATH"
+		once "$1" "$4" from_conda "$1" "$3=$4"
+	elif ! type -P "$2" >/dev/null && [[ ! -f $tools/$1/.pin ]]; then
+		say "no $1: none of $2, micromamba, mamba and conda is on PATH"
 	fi
 }
+
+install_minio() { conda_server minio minio minio-server "$MINIO"; }
+install_seaweedfs() { conda_server seaweedfs weed seaweedfs "$SEAWEEDFS"; }
+install_rclone() { conda_server rclone rclone rclone "$RCLONE"; }
 
 install_zookeeper() {
 	if has_java 1 && type -P mvn >/dev/null; then
@@ -103,7 +110,7 @@ install_apidiff() {
 	once apidiff "$APIDIFF" from_go apidiff "golang.org/x/exp/cmd/apidiff@$APIDIFF"
 }
 
-(($#)) || set -- zookeeper minio versitygw storm
+(($#)) || set -- zookeeper minio versitygw seaweedfs rclone storm
 for tool; do
 	if ! declare -F "install_$tool" >/dev/null; then
 		say "unknown tool: $tool"

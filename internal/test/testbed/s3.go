@@ -32,7 +32,7 @@ type S3 struct {
 	server server
 	argv   []string
 	env    []string
-	health string // a path that answers 200 once the server is ready
+	health string // a path that answers 200 once the server is ready, if it has one
 	client *minio.Client
 	tls    *tls.Config // nil without TLS
 }
@@ -135,7 +135,7 @@ func newVersity(dir string) (*S3, error) {
 	return s, nil
 }
 
-// newS3 prepares what both kinds of server need: an address, a data directory and a client.
+// newS3 prepares what every kind of server needs: an address, a data directory and a client.
 func newS3(dir, name string) (s *S3, addr, data string, err error) {
 	port, err := reservePort()
 	if err != nil {
@@ -155,19 +155,21 @@ func (s *S3) start() error {
 	if err := s.server.start(s.env, s.argv[0], s.argv[1:]...); err != nil {
 		return err
 	}
+	return s.server.await(s.ready)
+}
+
+func (s *S3) ready() bool {
 	probe := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: s.tls}}
-	return s.server.await(func() bool {
-		resp, err := probe.Get(s.Endpoint + s.health)
-		if err != nil {
-			return false
-		}
-		resp.Body.Close()
-		if resp.StatusCode != http.StatusOK {
-			return false
-		}
-		_, err = s.client.ListBuckets(context.Background())
-		return err == nil
-	})
+	resp, err := probe.Get(s.Endpoint + s.health)
+	if err != nil {
+		return false
+	}
+	resp.Body.Close()
+	if s.health != "" && resp.StatusCode != http.StatusOK {
+		return false
+	}
+	_, err = s.client.ListBuckets(context.Background())
+	return err == nil
 }
 
 // Stop kills the server.
@@ -212,5 +214,11 @@ func s3Env() []string {
 		"AWS_WEB_IDENTITY_TOKEN_FILE=",
 		"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI=",
 		"AWS_CONTAINER_CREDENTIALS_FULL_URI=",
+		"AWS_ENDPOINT_URL=",
+		"AWS_ENDPOINT_URL_S3=",
+		"AWS_CA_BUNDLE=",
+		"AWS_USE_FIPS_ENDPOINT=",
+		"AWS_USE_DUALSTACK_ENDPOINT=",
+		"AWS_REQUEST_CHECKSUM_CALCULATION=",
 	}
 }

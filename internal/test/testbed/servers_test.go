@@ -103,11 +103,14 @@ func eachS3(t *testing.T, test func(t *testing.T, s *S3)) {
 }
 
 func TestS3RoundTrip(t *testing.T) {
-	eachS3(t, func(t *testing.T, s *S3) {
+	roundTrip := func(t *testing.T, s *S3) {
 		bucket := s.NewBucket(t)
 		check(t, put(t, s.Client(), bucket, "a/b", content))
 		wantObject(t, s.Client(), bucket, "a/b", content)
-	})
+	}
+	eachS3(t, roundTrip)
+	t.Run("seaweedfs", func(t *testing.T) { roundTrip(t, Seaweed(t)) })
+	t.Run("rclone", func(t *testing.T) { roundTrip(t, Rclone(t)) })
 }
 
 func TestPrivateS3KeepsDataOverRestart(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package testbed runs the real servers that Nimbo is tested against: ZooKeeper, two S3 servers, Apache Storm and
+// Package testbed runs the real servers that Nimbo is tested against: ZooKeeper, four S3 servers, Apache Storm and
 // Nimbo itself, with proxies that break the connections between them. `make tools` installs them.
 //
 // A test that asks for a missing tool is skipped, or fails when CI=true. Everything that a test starts is stopped when

@@ -40,8 +40,11 @@ func installed(name string) (dir string, ok bool) {
 }
 
 // program finds an executable in .tools, or else on PATH.
-func program(name string) (path string, ok bool) {
-	if dir, ok := installed(name); ok {
+func program(name string) (path string, ok bool) { return programOf(name, name) }
+
+// programOf is program for an executable that is not named after its tool.
+func programOf(tool, name string) (path string, ok bool) {
+	if dir, ok := installed(tool); ok {
 		return filepath.Join(dir, "bin", name), true
 	}
 	path, err := exec.LookPath(name)
