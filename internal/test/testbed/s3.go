@@ -34,7 +34,8 @@ type S3 struct {
 	env    []string
 	health string // a path that answers 200 once the server is ready, if it has one
 	client *minio.Client
-	tls    *tls.Config // nil without TLS
+	tls    *tls.Config  // nil without TLS
+	setUp  func() error // if not nil, runs once the server is ready
 }
 
 var (
@@ -155,7 +156,10 @@ func (s *S3) start() error {
 	if err := s.server.start(s.env, s.argv[0], s.argv[1:]...); err != nil {
 		return err
 	}
-	return s.server.await(s.ready)
+	if err := s.server.await(s.ready); err != nil || s.setUp == nil {
+		return err
+	}
+	return s.setUp()
 }
 
 func (s *S3) ready() bool {

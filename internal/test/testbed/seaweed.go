@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +31,7 @@ func newSeaweed(dir string) (*S3, error) {
 		path, "-logtostderr", "server", "-dir=" + data, "-ip=" + loopback, "-ip.bind=" + loopback,
 		"-master.peers=none", // no election to wait for
 		"-master.telemetry=false",
-		"-volume.max=10000", // each bucket takes a volume
+		"-volume.max=100",
 		"-volume.minFreeSpace=0",
 		"-filer", "-s3", "-s3.iam=false", "-s3.port.iceberg=0",
 	}
@@ -49,7 +50,27 @@ func newSeaweed(dir string) (*S3, error) {
 		atExit.add(func() { removeSeaweedSockets(port) })
 	}
 	s.env = append(s3Env(), "WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
+	s.setUp = func() error { return shareVolumes("http://" + loopback + ":" + ports["filer.port"]) }
 	return s, nil
+}
+
+// shareVolumes has every bucket stored in the same volumes. Otherwise each needs its own, and for its first 15 s
+// SeaweedFS makes none after the first.
+func shareVolumes(filer string) error {
+	const rule = `{"locations": [{"locationPrefix": "/buckets/", "collection": "tests"}]}`
+	req, err := http.NewRequest(http.MethodPut, filer+"/etc/seaweedfs/filer.conf?collection=tests", strings.NewReader(rule))
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusCreated {
+		return fmt.Errorf("configure SeaweedFS: %s", resp.Status)
+	}
+	return nil
 }
 
 // removeSeaweedSockets removes the Unix sockets that SeaweedFS opens beside a port, and leaves when it is killed.
