@@ -22,6 +22,10 @@ var (
 	ErrDenied = errors.New("ZooKeeper refused access; every Nimbus and supervisor needs the same " +
 		"storm.zookeeper.auth.scheme and storm.zookeeper.auth.payload")
 
+	// ErrQuota means that ZooKeeper refused a write, and made none of it.
+	ErrQuota = errors.New("the write would exceed a hard quota in ZooKeeper; see it with zkCli.sh's listquota, " +
+		"on storm.zookeeper.root or a node above or below it, and raise it with setquota")
+
 	// ErrUnavailable means that ZooKeeper did not answer.
 	ErrUnavailable = errors.New("ZooKeeper is unavailable")
 	// ErrUncertain is an ErrUnavailable after a write was sent. The write may have happened, or may still happen.
@@ -140,8 +144,11 @@ func (o Op) Size() int {
 	return size
 }
 
-// Caused reports whether err blames an operation on o's path.
+// Caused reports whether err blames an operation on o's path. A check or a deletion is never to blame for a quota.
 func (o Op) Caused(err error) bool {
+	if errors.Is(err, ErrQuota) && (o.kind == opCheck || o.kind == opDelete) {
+		return false
+	}
 	failed, ok := errors.AsType[*OpError](err)
 	return ok && failed.Path == o.path
 }

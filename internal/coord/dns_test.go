@@ -13,10 +13,10 @@ import (
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
-// nameServer gives one address for every name, or none. It answers over pipes, so no query leaves the process.
+// nameServer gives the same addresses for every name, or none. It answers over pipes, so no query leaves the process.
 type nameServer struct {
-	address atomic.Pointer[[4]byte]
-	denials atomic.Int32
+	addresses atomic.Pointer[[][4]byte]
+	denials   atomic.Int32
 }
 
 func (n *nameServer) resolver() *net.Resolver {
@@ -38,14 +38,16 @@ func (n *nameServer) answer(conn net.Conn) {
 		return
 	}
 	reply := dnsmessage.Message{Header: dnsmessage.Header{ID: query.ID, Response: true, Authoritative: true}, Questions: query.Questions}
-	if address, question := n.address.Load(), query.Questions[0]; address == nil {
+	if addresses, question := n.addresses.Load(), query.Questions[0]; addresses == nil {
 		reply.RCode = dnsmessage.RCodeNameError
 		n.denials.Add(1)
 	} else if question.Type == dnsmessage.TypeA {
-		reply.Answers = []dnsmessage.Resource{{
-			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: 3600},
-			Body:   &dnsmessage.AResource{A: *address},
-		}}
+		for _, address := range *addresses {
+			reply.Answers = append(reply.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: question.Class, TTL: 3600},
+				Body:   &dnsmessage.AResource{A: address},
+			})
+		}
 	}
 	packed := must(reply.Pack())
 	_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(packed))), packed...))
@@ -60,21 +62,46 @@ func TestSessionFollowsAChangedDNSAnswer(t *testing.T) {
 	oldPlace := testbed.NewProxyAt(t, net.JoinHostPort("127.0.0.2", port), server)
 
 	var dns nameServer
-	dns.address.Store(&[4]byte{127, 0, 0, 2})
+	dns.addresses.Store(&[][4]byte{{127, 0, 0, 2}})
 	config := configFor(testbed.Root(t), net.JoinHostPort("zookeeper.test.", port))
 	config.resolver = dns.resolver()
 	c := newTree(t, Connect(config))
 	c.do(Create("/eph", []byte("mine")).Ephemeral())
 	session, lost := c.session(), must(c.Watch(t.Context(), "/eph"))
 
-	dns.address.Store(nil)
+	dns.addresses.Store(nil)
 	oldPlace.Cut()
 	fires(t, lost)
 	testbed.Eventually(t, soon, "the name to be looked up again", func() bool { return dns.denials.Load() > 0 })
 
-	dns.address.Store(&[4]byte{127, 0, 0, 1})
+	dns.addresses.Store(&[][4]byte{{127, 0, 0, 1}})
 	c.holds("/eph", "mine", 0)
 	if c.session() != session {
 		t.Error("the session did not survive")
+	}
+}
+
+// A server that is outside the quorum accepts and closes.
+func TestEachAddressOfANameIsTried(t *testing.T) {
+	t.Parallel()
+	_, port, err := net.SplitHostPort(testbed.ZooKeeper(t).Addrs()[0])
+	want(t, err, nil)
+	outsider := must(net.Listen("tcp", net.JoinHostPort("127.0.0.3", port)))
+	defer outsider.Close()
+	var accepted atomic.Int32
+	go func() {
+		for conn, err := outsider.Accept(); err == nil; conn, err = outsider.Accept() {
+			accepted.Add(1)
+			conn.Close()
+		}
+	}()
+
+	var dns nameServer
+	dns.addresses.Store(&[][4]byte{{127, 0, 0, 3}, {127, 0, 0, 1}})
+	config := configFor(testbed.Root(t), net.JoinHostPort("zookeeper.test.", port))
+	config.resolver = dns.resolver()
+	newTree(t, Connect(config)).do(Create("/a", nil))
+	if accepted.Load() == 0 {
+		t.Error("the first address was not tried")
 	}
 }

@@ -1,7 +1,6 @@
 package coord
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
@@ -18,26 +17,6 @@ type handshake struct {
 	deadline time.Time
 	done     atomic.Bool
 	err      error // why it did not get that far; only the library's connecting goroutine uses it
-}
-
-func (c *Config) dial(network, address string) (*handshake, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
-	defer cancel()
-	conn, err := (&net.Dialer{Resolver: c.resolver}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	if c.TLS != nil {
-		config := c.TLS()
-		config.ServerName, _, _ = net.SplitHostPort(address)
-		secure := tls.Client(conn, config)
-		if err := secure.HandshakeContext(ctx); err != nil {
-			_ = conn.Close()
-			return nil, fmt.Errorf("TLS with %s (storm.zookeeper.ssl.*): %w", address, err)
-		}
-		conn = secure
-	}
-	return &handshake{Conn: conn, deadline: time.Now().Add(handshakeTimeout)}, nil
 }
 
 func (h *handshake) SetReadDeadline(t time.Time) error {

@@ -14,8 +14,9 @@ import (
 
 type zooKeeper struct {
 	Config
-	stop context.CancelFunc
-	done chan struct{}
+	stop  context.CancelFunc
+	done  chan struct{}
+	turns turns
 
 	mu        sync.Mutex
 	live      *session      // nil while disconnected
@@ -235,6 +236,9 @@ func (z *zooKeeper) multi(ctx context.Context, ops []Op) error {
 		requests[i] = z.request(op)
 	}
 	results, err := call(ctx, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
+	if errors.Is(err, errIgnored) {
+		return err
+	}
 	if errors.Is(err, ErrUnavailable) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", ErrUncertain, context.Cause(ctx))
@@ -285,26 +289,4 @@ func (z *zooKeeper) makeRoot(ctx context.Context) error {
 		return path, nil
 	})
 	return err
-}
-
-func translate(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, zk.ErrNoNode):
-		return ErrNoNode
-	case errors.Is(err, zk.ErrNodeExists):
-		return ErrExists
-	case errors.Is(err, zk.ErrBadVersion):
-		return ErrVersion
-	case errors.Is(err, zk.ErrNotEmpty):
-		return ErrNotEmpty
-	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
-		return errEphemeralParent
-	case errors.Is(err, zk.ErrNoAuth):
-		return ErrDenied
-	case errors.Is(err, zk.ErrInvalidACL):
-		return errBadACL
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

@@ -123,6 +123,7 @@ func (e *Ensemble) start(nodes ...*zkNode) error {
 		args := slices.Concat(quickJVM, []string{
 			"-Xmx512m", "-cp", e.classpath,
 			"-Dzookeeper.forceSync=no", // tests kill processes, not the machine
+			"-Dzookeeper.enforceQuota=true",
 			"-Dzookeeper.preAllocSize=1024",
 			"-Dzookeeper.jmx.log4j.disable=true",
 			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
