@@ -6,12 +6,10 @@ import (
 	"log/slog"
 	"maps"
 	"math"
-	"net"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -155,21 +153,8 @@ func (l *loader) readNetwork(s *Settings) {
 }
 
 func (l *loader) readZooKeeper(s *Settings) {
-	const key = "storm.zookeeper.servers"
 	zk := &s.ZooKeeper
-	port := strconv.Itoa(l.integer("storm.zookeeper.port", 1, math.MaxUint16))
-	hosts := l.values.Strings(key)
-	if l.daemon && (len(hosts) == 0 || slices.Contains(hosts, "")) {
-		l.failf(key, "must list at least one host, and no empty name")
-	}
-	for _, host := range hosts {
-		if _, _, err := net.SplitHostPort(host); err != nil {
-			host = net.JoinHostPort(strings.Trim(host, "[]"), port)
-		} else if l.daemon {
-			l.warnf("%s has a port in %q, which Storm's workers cannot read; put it in storm.zookeeper.port", l.where(key), host)
-		}
-		zk.Servers = append(zk.Servers, host)
-	}
+	zk.Servers = l.zooKeeperServers()
 	root := l.values.String("storm.zookeeper.root")
 	if l.values["storm.zookeeper.root"] == nil {
 		root = defaults().String("storm.zookeeper.root")
