@@ -5,151 +5,137 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"os"
 	"strings"
-	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 )
 
-// source is one place that may have credentials.
+// The names of the sources other than a profile.
+const (
+	environmentKeys = "the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
+	webIdentity     = "web identity (AWS_WEB_IDENTITY_TOKEN_FILE)"
+	containerRole   = "the container role (AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, AWS_CONTAINER_CREDENTIALS_FULL_URI)"
+	instanceRole    = "the instance role"
+)
+
+// source is one place that has credentials. Each call of retrieve asks it anew.
 type source struct {
-	name  string
-	fetch func(context.Context) (credentials.Value, error)
+	name     string
+	retrieve func(context.Context) (aws.Credentials, error)
 }
 
-var (
-	// errAbsent is the only error that lets the search go on. A source that is set up and fails is reported.
-	errAbsent = errors.New("not set")
-	// errBusy is a 5xx or throttling reply from a source.
-	errBusy = errors.New("the service is failing or busy")
-)
-
-// findCredentials asks the known source again, or else searches the usual AWS sources in order.
-func findCredentials(ctx context.Context, known *source, region string) (*source, credentials.Value, error) {
-	if known != nil {
-		value, err := known.fetch(ctx)
-		return known, value, known.check(value, err)
+// fetch returns credentials that can sign, or a classified error.
+func (s source) fetch(ctx context.Context) (aws.Credentials, error) {
+	value, err := s.retrieve(ctx)
+	if err != nil {
+		return aws.Credentials{}, classifyFetch(ctx, s.name, err)
+	} else if !value.HasKeys() {
+		return aws.Credentials{}, misconfigured("the S3 credentials from %s lack the access key or the secret key", s.name)
 	}
-	var looked []string
-	for _, s := range sources(region) {
-		value, err := s.fetch(ctx)
-		switch {
-		case errors.Is(err, errAbsent):
-			looked = append(looked, s.name)
-		case s.name == instanceRole && err != nil && !errors.Is(err, errBusy): // most machines have no such service
-			looked = append(looked, fmt.Sprintf("%s (%v)", s.name, err))
-		default:
-			return &s, value, s.check(value, err)
-		}
-	}
-	return nil, credentials.Value{}, misconfigured("found no S3 credentials; looked in %s", strings.Join(looked, "; "))
+	return value, nil
 }
 
-// check classifies the result of a fetch. The library would take empty keys to mean anonymous access.
-func (s *source) check(value credentials.Value, err error) error {
-	request, sent := errors.AsType[*url.Error](err)
+// credentialChain finds credentials with AWS's SDK, and names their source.
+type credentialChain struct {
+	env       environment
+	variables awsconfig.EnvConfig
+}
+
+// find returns the first source that is set up, and its credentials. If that source fails, no other is tried.
+func (c credentialChain) find(ctx context.Context) (source, aws.Credentials, error) {
+	found, shared, err := c.choose()
+	if err != nil {
+		return source{}, aws.Credentials{}, err
+	}
+	if found.name != instanceRole {
+		value, err := found.fetch(ctx)
+		return found, value, err
+	}
+
+	// Most machines have no metadata service, so only one that answers is taken for a source.
+	value, err := found.retrieve(ctx)
+	if err == nil && value.HasKeys() {
+		return found, value, nil
+	} else if serviceBusy(err) {
+		return source{}, aws.Credentials{}, classifyFetch(ctx, found.name, err)
+	}
+	reason := fetchFailure(cmp.Or(err, errors.New("it gave no keys")))
+	looked := []string{environmentKeys, webIdentity, shared.String() + shared.unreadable(), containerRole, instanceRole}
+	return source{}, aws.Credentials{}, misconfigured("found no S3 credentials; looked in %s (%s)", strings.Join(looked, "; "), reason)
+}
+
+// choose follows the SDK's order. It asks no source, and reads no file if the environment has keys.
+func (c credentialChain) choose() (source, profile, error) {
+	if keys := keysInEnvironment(); keys.AccessKeyID != "" || keys.SecretAccessKey != "" {
+		return source{environmentKeys, func(context.Context) (aws.Credentials, error) { return keys, nil }}, profile{}, nil
+	}
+	shared, err := readProfile(c.variables)
+	var found source
 	switch {
-	case sent && request.Op != "parse", errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%w: get S3 credentials from %s: %s", ErrUnavailable, s.name, err.Error())
 	case err != nil:
-		return misconfigured("get S3 credentials from %s: %s", s.name, err.Error())
-	case value.AccessKeyID == "" || value.SecretAccessKey == "":
-		return misconfigured("the S3 credentials from %s lack the access key or the secret key", s.name)
+		return found, shared, misconfigured("get S3 credentials from %s: %w", shared, err)
+	case c.variables.WebIdentityTokenFilePath != "":
+		found = source{webIdentity, c.fromSDK(shared)}
+	case shared.givesCredentials():
+		found = source{shared.String(), c.fromProfile}
+	case c.variables.ContainerCredentialsRelativePath != "", c.variables.ContainerCredentialsEndpoint != "":
+		found = source{containerRole, c.fromSDK(shared)}
+	default:
+		found = source{instanceRole, c.fromInstance(shared)}
 	}
-	return nil
+	return found, shared, nil
 }
 
-const instanceRole = "the instance role"
-
-func sources(region string) []source {
-	// The library's IAM provider picks among the last three by the same variables, in the same order.
-	return []source{
-		{"the environment (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)", fromEnvironment},
-		{describeProfile(), fromProfile},
-		{"web identity (AWS_WEB_IDENTITY_TOKEN_FILE)", func(ctx context.Context) (credentials.Value, error) {
-			if os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") == "" {
-				return credentials.Value{}, errAbsent
-			}
-			provider := &credentials.IAM{Endpoint: os.Getenv("AWS_ENDPOINT_URL_STS"), Region: region}
-			return ask(ctx, provider, http.ProxyFromEnvironment, fetchTimeout)
-		}},
-		{"the container role (AWS_CONTAINER_CREDENTIALS_RELATIVE_URI, AWS_CONTAINER_CREDENTIALS_FULL_URI)", fromContainer},
-		{instanceRole, fromInstance},
-	}
-}
-
-func fromEnvironment(context.Context) (credentials.Value, error) {
-	value, err := new(credentials.EnvAWS).Retrieve()
-	if err == nil && value.AccessKeyID == "" && value.SecretAccessKey == "" {
-		err = errAbsent
-	}
+// keysInEnvironment, unlike the SDK, returns half a pair, so that it is reported and not passed over.
+func keysInEnvironment() aws.Credentials {
 	// A secret that was made from a file often keeps its line ending.
-	value.AccessKeyID = strings.TrimSpace(value.AccessKeyID)
-	value.SecretAccessKey = strings.TrimSpace(value.SecretAccessKey)
-	value.SessionToken = strings.TrimSpace(value.SessionToken)
-	return value, err
+	get := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+	return aws.Credentials{
+		AccessKeyID:     cmp.Or(get("AWS_ACCESS_KEY_ID"), get("AWS_ACCESS_KEY")),
+		SecretAccessKey: cmp.Or(get("AWS_SECRET_ACCESS_KEY"), get("AWS_SECRET_KEY")),
+		SessionToken:    get("AWS_SESSION_TOKEN"),
+	}
 }
 
-func fromProfile(ctx context.Context) (credentials.Value, error) {
-	profile, err := loadProfile()
-	value := credentials.Value{
-		AccessKeyID:     profile["aws_access_key_id"],
-		SecretAccessKey: profile["aws_secret_access_key"],
-		SessionToken:    profile["aws_session_token"],
-		SignerType:      credentials.SignatureV4,
+// fromProfile reads the files again, since they may have been replaced.
+func (c credentialChain) fromProfile(ctx context.Context) (aws.Credentials, error) {
+	shared, err := readProfile(c.variables)
+	if err != nil {
+		return aws.Credentials{}, err
+	} else if !shared.givesCredentials() {
+		return aws.Credentials{}, fmt.Errorf("the profile no longer gives any%s", shared.unreadable())
 	}
-	switch {
-	case err != nil:
-		return value, err
-	case profile == nil && os.Getenv("AWS_PROFILE") != "":
-		return value, errors.New("AWS_PROFILE names a profile that is in neither file")
-	case profile["role_arn"] != "":
-		return value, errors.New("role_arn is not supported in a profile; use credential_process, or AWS_WEB_IDENTITY_TOKEN_FILE with AWS_ROLE_ARN")
-	case value.AccessKeyID != "" || value.SecretAccessKey != "":
-		return value, nil
-	case profile["credential_process"] != "" || profile["sso_role_name"] != "":
-		return ask(ctx, &credentials.FileAWSCredentials{}, http.ProxyFromEnvironment, fetchTimeout)
-	}
-	return value, errAbsent
+	return c.fromSDK(shared)(ctx)
 }
 
-func fromContainer(ctx context.Context) (credentials.Value, error) {
-	if os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") == "" && os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") == "" {
-		return credentials.Value{}, errAbsent
+// fromSDK keeps the SDK's provider, so that a profile written later cannot take its place.
+func (c credentialChain) fromSDK(shared profile) func(context.Context) (aws.Credentials, error) {
+	var provider aws.CredentialsProvider
+	return func(ctx context.Context) (aws.Credentials, error) {
+		if provider == nil {
+			config, err := c.loadSDK(ctx, shared)
+			if err != nil {
+				return aws.Credentials{}, err
+			}
+			provider = config.Credentials
+		}
+		if cache, ok := provider.(*aws.CredentialsCache); ok {
+			cache.Invalidate() // the keychain decides when to renew
+		}
+		return provider.Retrieve(ctx)
 	}
-	return ask(ctx, &credentials.IAM{}, nil, fetchTimeout)
 }
 
-func fromInstance(ctx context.Context) (credentials.Value, error) {
-	if strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		return credentials.Value{}, errors.New("turned off by AWS_EC2_METADATA_DISABLED")
+// fromInstance uses a new client each time, because after one network fault a client stops asking for session tokens.
+func (c credentialChain) fromInstance(shared profile) func(context.Context) (aws.Credentials, error) {
+	return func(ctx context.Context) (aws.Credentials, error) {
+		if c.variables.EC2IMDSClientEnableState == imds.ClientDisabled {
+			return aws.Credentials{}, errors.New("turned off by AWS_EC2_METADATA_DISABLED")
+		}
+		return ec2rolecreds.New(c.useMetadataClient(shared)).Retrieve(ctx)
 	}
-	endpoint := cmp.Or(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), credentials.DefaultIAMRoleEndpoint)
-	// The service is on the machine's own link: it answers at once or not at all.
-	return ask(ctx, &credentials.IAM{Endpoint: strings.TrimRight(endpoint, "/")}, nil, 2*time.Second)
-}
-
-// ask runs one of the library's providers. Services local to the machine must not be asked through a proxy.
-func ask(ctx context.Context, provider credentials.Provider, proxy func(*http.Request) (*url.URL, error), timeout time.Duration) (credentials.Value, error) {
-	client := &http.Client{
-		Transport:     busyAsError{&http.Transport{Proxy: proxy, DisableKeepAlives: true}},
-		Timeout:       timeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	return provider.RetrieveWithCredContext(&credentials.CredContext{Client: client, Context: ctx})
-}
-
-// busyAsError keeps passing faults apart from refusals, which the library's providers report alike.
-type busyAsError struct{ next http.RoundTripper }
-
-func (t busyAsError) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if err == nil && (response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests) {
-		_ = response.Body.Close()
-		return nil, fmt.Errorf("%w: %s", errBusy, response.Status)
-	}
-	return response, err
 }

@@ -2,92 +2,144 @@ package bucket
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"regexp"
-	"syscall"
+	"strings"
 
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/kballard/go-shellquote"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"gopkg.in/ini.v1"
 )
 
-func profileName() string { return cmp.Or(os.Getenv("AWS_PROFILE"), "default") }
+// profile is the chosen profile of AWS's two shared files. It is empty if neither has it.
+type profile struct {
+	awsconfig.SharedConfig
+	name            string
+	config, secrets sharedFile
+}
 
-// sharedFiles returns AWS's configuration and credentials files. Without a home directory, a default one is empty.
-func sharedFiles() (config, secrets string) {
-	if home, err := os.UserHomeDir(); err == nil {
-		config, secrets = filepath.Join(home, ".aws", "config"), filepath.Join(home, ".aws", "credentials")
+// readProfile returns, with an error, a profile that is empty but can be named.
+func readProfile(variables awsconfig.EnvConfig) (profile, error) {
+	p := profile{name: cmp.Or(variables.SharedConfigProfile, "default")}
+	p.config = readSharedFile(cmp.Or(variables.SharedConfigFile, awsconfig.DefaultSharedConfigFilename()))
+	p.secrets = readSharedFile(cmp.Or(variables.SharedCredentialsFile, awsconfig.DefaultSharedCredentialsFilename()))
+	// The SDK skips a section of the configuration file that lacks the word "profile".
+	if section := "[profile " + p.name + "]"; p.name != "default" && !strings.Contains(p.config.text, section) {
+		p.config.text = strings.ReplaceAll(p.config.text, "["+p.name+"]", section)
 	}
-	return cmp.Or(os.Getenv("AWS_CONFIG_FILE"), config), cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), secrets)
-}
 
-func describeProfile() string {
-	config, secrets := sharedFiles()
-	return fmt.Sprintf("profile %q of %s and %s", profileName(), cmp.Or(secrets, "~/.aws/credentials"), cmp.Or(config, "~/.aws/config"))
-}
-
-// loadProfile merges the chosen profile from both shared files. It returns nil if neither has it.
-func loadProfile() (map[string]string, error) {
-	config, secrets := sharedFiles()
-	name := profileName()
-	var profile map[string]string
-	for _, place := range []struct{ path, section string }{{config, name}, {config, "profile " + name}, {secrets, name}} {
-		file, err := loadINI(place.path)
-		if err != nil {
-			return nil, err
-		}
-		if !file.HasSection(place.section) {
-			continue
-		}
-		if profile == nil {
-			profile = map[string]string{}
-		}
-		maps.Copy(profile, file.Section(place.section).KeysHash())
+	err := p.withFiles(func(config, secrets []string) (err error) {
+		p.SharedConfig, err = awsconfig.LoadSharedConfigProfile(context.Background(), p.name, func(o *awsconfig.LoadSharedConfigOptions) {
+			o.ConfigFiles = config
+			o.CredentialsFiles = secrets
+		})
+		return err
+	})
+	_, missing := err.(awsconfig.SharedConfigProfileNotExistError) //nolint:errorlint // a wrapped one is about source_profile
+	switch {
+	case err == nil, missing && os.Getenv("AWS_PROFILE") == "":
+		return p, nil
+	case missing:
+		return p, fmt.Errorf("AWS_PROFILE names a profile that is in neither file%s", p.unreadable())
+	case strings.Contains(err.Error(), "partial credentials"):
+		return p, errors.New("the profile lacks the access key or the secret key")
 	}
-	return profile, nil
+	return p, errors.New(firstLine(err.Error()))
 }
 
-// loadINI reads a file in UTF-8, or in the encoding that its byte order mark names. A missing file is empty.
-func loadINI(path string) (*ini.File, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return ini.Empty(), nil
+// firstLine drops what the SDK joins to a value from the indented lines below it. A stray line may be a secret.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+func (p profile) String() string {
+	return fmt.Sprintf("profile %q of %s and %s", p.name, p.secrets.path, p.config.path)
+}
+
+func (p profile) setting(value string) setting { return setting{firstLine(value), p.String()} }
+
+// givesCredentials reports whether the profile has keys or says how to get them.
+func (p profile) givesCredentials() bool {
+	return p.Credentials.HasKeys() || cmp.Or(p.RoleARN, p.CredentialProcess, p.LoginSession,
+		p.SSOSessionName, p.SSOStartURL, p.SSORegion, p.SSOAccountID, p.SSORoleName) != ""
+}
+
+// unreadable returns, to end a message with, the reason why a file was skipped.
+func (p profile) unreadable() string {
+	if err := cmp.Or(p.secrets.err, p.config.err); err != nil {
+		return fmt.Sprintf(" (%v)", err)
+	}
+	return ""
+}
+
+// withFiles calls load with paths from which the SDK can read each file's text, once.
+func (p profile) withFiles(load func(config, secrets []string) error) error {
+	return p.config.withPaths(func(config []string) error {
+		return p.secrets.withPaths(func(secrets []string) error { return load(config, secrets) })
+	})
+}
+
+// sharedFile is one of AWS's shared files. One that is missing or cannot be read is empty, as for AWS's SDKs.
+type sharedFile struct {
+	path   string
+	stored string // as it is on disk
+	text   string // as the SDK must see it
+	err    error  // why it cannot be read, if it is there
+}
+
+func readSharedFile(path string) sharedFile {
+	stored, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return sharedFile{path: path}
 	} else if err != nil {
-		return nil, err
+		return sharedFile{path: path, err: err}
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, fmt.Errorf("decode %s: %w", path, err)
-	}
-	file, err := ini.LoadSources(ini.LoadOptions{InsensitiveKeys: true, SpaceBeforeInlineComment: true, AllowNestedValues: true}, data)
-	if err != nil {
-		// The parser's message quotes the line, which may be a secret.
-		return nil, fmt.Errorf("%s has a line that is neither [section] nor key = value", path)
-	}
-	return file, nil
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(stored))
+	return sharedFile{path: path, stored: string(stored), text: keepQuotes(text), err: err}
 }
 
-var regionName = regexp.MustCompile(`^[\w.-]*$`)
+var quotedProcess = regexp.MustCompile(`(?m)^([ \t]*credential_process[ \t]*=[ \t]*)(["'].*["'])`)
 
-// findRegion returns the configured region, which is empty if the bucket must be asked, and a phrase for messages.
-func findRegion(setting string) (region, origin string, err error) {
-	// A damaged shared file is reported if and when its credentials are needed.
-	profile, _ := loadProfile()
-	for _, choice := range []struct{ region, origin string }{
-		{setting, "nimbo.s3.region"},
-		{os.Getenv("AWS_REGION"), "AWS_REGION"},
-		{os.Getenv("AWS_DEFAULT_REGION"), "AWS_DEFAULT_REGION"},
-		{profile["region"], describeProfile()},
-	} {
-		if !regionName.MatchString(choice.region) {
-			return "", "", misconfigured("the region %q from %s is not a name such as us-east-1", choice.region, choice.origin)
-		} else if choice.region != "" {
-			return choice.region, choice.region + ", from " + choice.origin, nil
+// keepQuotes protects a command such as "/opt/my tool" "an argument" from the SDK, which strips the first and last
+// quote of a value. A whole command line in one pair of quotes is left to it.
+func keepQuotes(text string) string {
+	return quotedProcess.ReplaceAllStringFunc(text, func(line string) string {
+		parts := quotedProcess.FindStringSubmatch(line)
+		words, err := shellquote.Split(parts[2])
+		if err != nil || len(words) == 0 {
+			return line
 		}
+		if _, err := exec.LookPath(words[0]); err != nil && len(words) == 1 {
+			return line
+		}
+		return parts[1] + "exec " + parts[2]
+	})
+}
+
+// withPaths calls use with the file's path, or with none if it is empty. The SDK reads only from paths, so text that
+// differs from what is stored goes through a pipe, which leaves no copy of a secret on disk.
+func (f sharedFile) withPaths(use func([]string) error) error {
+	if f.text == "" {
+		return use([]string{})
+	} else if f.text == f.stored {
+		return use([]string{f.path})
 	}
-	return "", "none is set", nil
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reader.Close() }()
+	go func() {
+		_, _ = io.WriteString(writer, f.text) // fails only once nobody reads
+		_ = writer.Close()
+	}()
+	return use([]string{fmt.Sprint("/dev/fd/", reader.Fd())})
 }
