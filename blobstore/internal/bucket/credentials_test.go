@@ -303,6 +303,7 @@ func TestSharedFileForms(t *testing.T) {
 func TestFaultyProfiles(t *testing.T) {
 	clearAWS(t)
 	for content, cause := range map[string]string{
+		profileKeys("default", ""):                                    "lacks the access key",
 		"[default]\nhunter2\n":                                        "found no S3 credentials",
 		"[default]\naws_secret_access_key = hunter2\n":                "lacks the access key",
 		"[default]\nretry_mode = x\n  hunter2\n":                      "retry_mode",

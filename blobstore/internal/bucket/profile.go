@@ -103,8 +103,12 @@ func readSharedFile(path string) sharedFile {
 		return sharedFile{path: path, err: err}
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(stored))
-	return sharedFile{path: path, stored: string(stored), text: keepQuotes(text), err: err}
+	text = keepQuotes(emptyKey.ReplaceAllString(text, ""))
+	return sharedFile{path: path, stored: string(stored), text: text, err: err}
 }
+
+// emptyKey is a line to drop: the SDK reports a missing half of a pair, but goes on to another source if it is empty.
+var emptyKey = regexp.MustCompile(`(?m)^aws_(access_key_id|secret_access_key)[ \t]*=[ \t\r]*$`)
 
 var quotedProcess = regexp.MustCompile(`(?m)^([ \t]*credential_process[ \t]*=[ \t]*)(["'].*["'])`)
 
@@ -127,9 +131,10 @@ func keepQuotes(text string) string {
 // withPaths calls use with the file's path, or with none if it is empty. The SDK reads only from paths, so text that
 // differs from what is stored goes through a pipe, which leaves no copy of a secret on disk.
 func (f sharedFile) withPaths(use func([]string) error) error {
-	if f.text == "" {
+	switch f.text {
+	case "":
 		return use([]string{})
-	} else if f.text == f.stored {
+	case f.stored:
 		return use([]string{f.path})
 	}
 	reader, writer, err := os.Pipe()
