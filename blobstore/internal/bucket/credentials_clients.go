@@ -34,7 +34,7 @@ var dialSource = (*net.Dialer).DialContext
 func (c credentialChain) loadSDK(ctx context.Context, shared profile) (config aws.Config, err error) {
 	direct := directClient(5 * time.Second)
 	options := []func(*awsconfig.LoadOptions) error{
-		awsconfig.WithRegion(cmp.Or(c.env.region.value, regionIfNone)),
+		awsconfig.WithRegion(cmp.Or(c.env.region.value, defaultRegion)),
 		awsconfig.WithLogger(logging.Nop{}),
 		awsconfig.WithDefaultsMode(aws.DefaultsModeLegacy), // the others replace the dialer, and "auto" asks for metadata
 		awsconfig.WithRetryer(retryOnce),

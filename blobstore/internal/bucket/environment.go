@@ -26,9 +26,6 @@ type environment struct {
 // setting is a value and, for messages, the name of the setting, variable or profile that gave it.
 type setting struct{ value, origin string }
 
-// regionIfNone is where Amazon's services are asked when nothing names a region.
-const regionIfNone = "us-east-1"
-
 var regionPattern = regexp.MustCompile(`^[\w.-]*$`)
 
 // loadEnvironment makes no network call and runs no process.
@@ -65,7 +62,7 @@ func loadEnvironment(config Config) (environment, *keychain, error) {
 	if !regionPattern.MatchString(env.region.value) {
 		return environment{}, nil, misconfigured("the region %q from %s is not a name such as us-east-1", env.region.value, env.region.origin)
 	}
-	return env, newKeychain(credentialChain{env, variables}, log), nil
+	return env, &keychain{chain: credentialChain{env, variables}, log: log}, nil
 }
 
 func fromVariable(name string) setting { return setting{os.Getenv(name), name} }
@@ -96,7 +93,7 @@ func configuredEndpoint(variables awsconfig.EnvConfig, shared profile) setting {
 // amazonEndpoint returns the URL of Amazon's S3 in a region.
 func (e environment) amazonEndpoint(region string) (string, error) {
 	if region == "" || region == "aws-global" {
-		region = regionIfNone
+		region = defaultRegion
 	}
 	// S3 and STS share each partition's domain, which the resolver finds even for a region that it does not list.
 	resolved, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(context.Background(), sts.EndpointParameters{Region: &region})

@@ -8,7 +8,6 @@ import (
 	"weak"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -29,7 +28,6 @@ type accessKey struct{ id, secret, token string }
 // keychain holds the current credentials. It renews them in the background halfway through their life, so that
 // requests wait for a source only when there is nothing valid to sign with.
 type keychain struct {
-	signing *credentials.Credentials // minio-go's view
 	chain   credentialChain
 	log     *slog.Logger
 	fetches singleflight.Group
@@ -43,12 +41,6 @@ type keychain struct {
 	failure  error         // of the last renewal
 	pause    time.Duration // after the last renewal, if it failed
 	askAgain time.Time     // until then, requests get the failure and leave the source alone
-}
-
-func newKeychain(chain credentialChain, log *slog.Logger) *keychain {
-	k := &keychain{chain: chain, log: log}
-	k.signing = credentials.New(minioProvider{k})
-	return k
 }
 
 // ensure returns nil when there are credentials to sign with.
