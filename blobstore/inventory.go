@@ -35,7 +35,8 @@ func (s *Store) listRecords(ctx context.Context, after Revision) ([]recordEntry,
 			entries = append(entries, recordEntry{Entry: entry, revision: revision, keyHash: hash})
 		}
 	}
-	return entries, nil
+	slices.SortFunc(entries, func(a, b recordEntry) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(entries, func(a, b recordEntry) bool { return a.Name == b.Name }), nil
 }
 
 // listHistories returns all records up to a committed revision, by key hash and oldest first. Unless readOnly is set, it

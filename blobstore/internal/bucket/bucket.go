@@ -80,7 +80,8 @@ type Bucket interface {
 	Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error)
 	// Stat describes an object.
 	Stat(ctx context.Context, name string) (Entry, error)
-	// List yields in name order the objects that start with prefix and sort above after. An error is the last item.
+	// List yields the objects that start with prefix and sort above after, in any order and some perhaps twice. An error
+	// is the last item. After is no object's name, and unless it is empty, objects in deeper directories may be missed.
 	List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error]
 	// Delete removes an object. It succeeds if there is none.
 	Delete(ctx context.Context, name string) error

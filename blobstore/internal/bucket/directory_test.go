@@ -27,6 +27,14 @@ func TestDirectoryThatHasGoneIsNotEmpty(t *testing.T) {
 	wantError(t, err, ErrMisconfigured, "not a directory")
 }
 
+func TestDirectoryIsNoObject(t *testing.T) {
+	d := newDirectory(t)
+	must(t, WriteAll(t.Context(), d, "objects/a", nil))
+	wantAbsent(t, d, "objects")
+	must(t, d.Delete(t.Context(), "objects"))
+	wantNames(t, d, "", "", "objects/a")
+}
+
 func TestDirectoryCreateHasOneWinner(t *testing.T) {
 	url := newDirectory(t).String()
 	var winners atomic.Int32

@@ -41,8 +41,8 @@ func Probe(ctx context.Context, b Bucket, partSize int, report func(request stri
 	}
 	if readable && listed {
 		p.try(ctx, "create an object unless it exists", "s3:PutObject", p.create)
-		p.try(ctx, "list objects from a given name", "s3:ListBucket", p.listFrom)
-		p.try(ctx, "find new objects at once, and in order", "s3:ListBucket", s.tryConsistency)
+		p.try(ctx, "list objects from a given name", "s3:ListBucket", p.listAfter)
+		p.try(ctx, "find new objects at once", "s3:ListBucket", s.tryConsistency)
 	}
 	uploadsListed := p.try(ctx, "list multipart uploads", "s3:ListBucketMultipartUploads", p.listUploads)
 	if !p.try(ctx, "abort a multipart upload", "s3:AbortMultipartUpload", p.abortMissing) || !written || !uploadsListed {
@@ -144,7 +144,7 @@ func (p *probe) create(ctx context.Context) error {
 	return nil
 }
 
-func (p *probe) listFrom(ctx context.Context) error {
+func (p *probe) listAfter(ctx context.Context) error {
 	for entry, err := range p.List(ctx, probesPrefix, p.name[:len(p.name)-1]) {
 		if err != nil || entry.Name == p.name {
 			return err

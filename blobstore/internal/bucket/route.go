@@ -48,8 +48,8 @@ var (
 func checkKind(bucket string, endpoint *url.URL, origin string) error {
 	switch {
 	case strings.HasSuffix(bucket, "--x-s3"), strings.HasSuffix(bucket, "--xa-s3"), strings.Contains(endpoint.Host, "s3express"):
-		return unfit(safeCleanUp, "S3 Express One Zone is not supported, because its directory buckets do not list in name order; "+
-			"use a general purpose bucket")
+		return misconfigured("nimbo.store.url names a directory bucket, and S3 Express One Zone is not supported: " +
+			"it has its own way to sign in, and keeps data in a single zone; use a general purpose bucket")
 	case accessPoint.MatchString(endpoint.Host):
 		return misconfigured("%s is an access point's host, which Nimbo cannot address; leave it out, and put the access point's "+
 			"alias in nimbo.store.url as the bucket", origin)

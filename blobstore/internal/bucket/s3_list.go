@@ -12,10 +12,22 @@ import (
 
 func (s *s3) List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for last := after; ; {
-			start := last
-			err := s.retry(ctx, func(ctx context.Context) error { return s.listAfter(ctx, prefix, &last, yield) })
-			if errors.Is(err, ErrUnavailable) && last != start {
+		if after > prefix && !strings.HasPrefix(after, prefix) {
+			return
+		}
+		from := after
+		highest := ""
+		visit := func(entry Entry) bool {
+			if !isDeeper(entry.Name, prefix) {
+				from = entry.Name // where another attempt carries on
+			}
+			highest = max(highest, entry.Name)
+			return entry.Name <= after || yield(entry, nil)
+		}
+		for {
+			reached := highest
+			err := s.retry(ctx, func(ctx context.Context) error { return s.listFrom(ctx, prefix, from, visit) })
+			if errors.Is(err, ErrUnavailable) && highest != reached {
 				continue // a long listing that is moving gets a new set of attempts
 			}
 			if err != nil {
@@ -26,31 +38,26 @@ func (s *s3) List(ctx context.Context, prefix, after string) iter.Seq2[Entry, er
 	}
 }
 
-// listAfter yields the entries above last, and advances it so that another attempt carries on from there.
-func (s *s3) listAfter(ctx context.Context, prefix string, last *string, yield func(Entry, error) bool) error {
-	startAfter := ""
-	// Servers disagree about a starting point outside the prefix, so none is ever sent.
-	if *last > prefix {
-		if !strings.HasPrefix(*last, prefix) {
-			return nil
-		}
-		switch safe, err := s.startAfterIsSafe.get(ctx, func(ctx context.Context) (bool, error) { return s.tryStartAfter(ctx, prefix) }); {
-		case errors.Is(err, errNothingToList):
-			return nil
-		case err != nil:
-			return err
-		case safe:
-			startAfter = *last
-		}
+// listFrom visits at least what follows a point. It starts from the beginning unless the store can do better.
+func (s *s3) listFrom(ctx context.Context, prefix, point string, visit func(Entry) bool) error {
+	// Servers disagree about a point outside the prefix, so none is ever sent.
+	if point <= prefix || isDeeper(point, prefix) {
+		return s.list(ctx, prefix, "", 0, visit)
 	}
-	return s.list(ctx, prefix, startAfter, 0, func(entry Entry) bool {
-		if entry.Name <= *last { // some servers start from the beginning unless start-after is one of their keys
-			return true
-		}
-		*last = entry.Name
-		return yield(entry, nil)
-	})
+	switch safe, err := s.startAfterIsSafe.get(ctx, func(ctx context.Context) (bool, error) { return s.tryStartAfter(ctx, prefix) }); {
+	case errors.Is(err, errNothingToList):
+		return nil
+	case err != nil:
+		return err
+	case !safe:
+		point = ""
+	}
+	return s.list(ctx, prefix, point, 0, visit)
 }
+
+// isDeeper reports whether a name is in a directory below that of the prefix. Stores that keep real directories cannot
+// carry on from such a name.
+func isDeeper(name, prefix string) bool { return strings.Contains(name[len(prefix):], "/") }
 
 var errNothingToList = errors.New("there is no object to try a listing on")
 
@@ -80,19 +87,14 @@ func (s *s3) list(ctx context.Context, prefix, startAfter string, page int, visi
 	if startAfter != "" {
 		options.StartAfter = s.prefix + startAfter
 	}
-	previous := ""
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
 		if err := cmp.Or(object.Err, ctx.Err()); err != nil {
 			return err
 		}
 		name := strings.TrimPrefix(object.Key, s.prefix)
-		if checkName(name) != nil || name == previous || !strings.HasPrefix(object.Key, options.Prefix) {
+		if checkName(name) != nil || !strings.HasPrefix(object.Key, options.Prefix) {
 			continue // such as the folder markers that consoles make
 		}
-		if name < previous {
-			return unfit(safeCleanUp, "it does not list in name order: %q came after %q", name, previous)
-		}
-		previous = name
 		if !visit(Entry{Name: name, Size: object.Size, Modified: object.LastModified}) {
 			return nil
 		}

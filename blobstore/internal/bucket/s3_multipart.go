@@ -114,7 +114,9 @@ func (s *s3) uploads(ctx context.Context, prefix string) ([]minio.ObjectMultipar
 	var uploads []minio.ObjectMultipartInfo
 	for key, id := "", ""; ; {
 		page, err := s.client.ListMultipartUploads(ctx, s.bucket, prefix, key, id, "", 1000)
-		if err != nil {
+		if reply(err).Code == minio.NoSuchUpload { // rclone's word for none
+			return uploads, nil
+		} else if err != nil {
 			return nil, err
 		}
 		uploads = append(uploads, page.Uploads...)

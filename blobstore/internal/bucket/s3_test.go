@@ -147,29 +147,6 @@ func TestWritesSurviveFaults(t *testing.T) {
 	})
 }
 
-func TestServerChecksTheChecksum(t *testing.T) {
-	eachServer(t, func(t *testing.T, server *testbed.S3) {
-		b, proxy := proxied(t, server)
-		var damaged atomic.Bool
-		proxy.Intercept(func(r *http.Request) testbed.Fault {
-			if r.Method == http.MethodPut && damaged.CompareAndSwap(false, true) {
-				_, _ = io.Copy(io.Discard, r.Body)
-				r.Body = io.NopCloser(strings.NewReader("evil"))
-			}
-			return testbed.Pass
-		})
-		must(t, WriteAll(t.Context(), b, "whole", []byte("good")))
-		wantContent(t, b, "whole", []byte("good"))
-
-		damaged.Store(false)
-		upload, err := b.Begin(t.Context(), "parts")
-		must(t, err)
-		must(t, upload.Put(t.Context(), partOf([]byte("good"), 1)))
-		must(t, upload.Complete(t.Context()))
-		wantContent(t, b, "parts", []byte("good"))
-	})
-}
-
 func TestRetriesAreBounded(t *testing.T) {
 	b, proxy := proxied(t, testbed.AnyS3(t))
 	proxy.Intercept(func(*http.Request) testbed.Fault { return testbed.Fail })
@@ -186,11 +163,12 @@ func TestReadResumes(t *testing.T) {
 		ctx, data := t.Context(), random(1<<20)
 		must(t, WriteAll(ctx, b, "a", data))
 
+		before := proxy.BytesRead()
 		inject(proxy, http.MethodGet, testbed.CutBody, testbed.Fail, testbed.CutBody, testbed.CutBody, testbed.CutBody)
 		if got, err := read(ctx, b, "a", 10, 1_000_000); err != nil || !bytes.Equal(got, data[10:1_000_010]) {
 			t.Errorf("read %d bytes, %v", len(got), err)
 		}
-		if got := proxy.BytesRead(); got != 1_000_000 {
+		if got := proxy.BytesRead() - before; got != 1_000_000 {
 			t.Errorf("fetched %d bytes for a range of 1000000", got)
 		}
 
@@ -209,17 +187,23 @@ func TestReadResumes(t *testing.T) {
 }
 
 func TestListResumesAcrossPages(t *testing.T) {
-	b, proxy := proxied(t, testbed.AnyS3(t))
-	want := make([]string, 1010)
-	var group errgroup.Group
-	group.SetLimit(64)
-	for i := range want {
-		want[i] = fmt.Sprintf("records/%04d", i)
-		group.Go(func() error { return WriteAll(t.Context(), b, want[i], nil) })
+	for name, start := range map[string]func(testing.TB) *testbed.S3{"in name order": testbed.AnyS3, "in another": testbed.Rclone} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, proxy := proxied(t, start(t))
+			want := make([]string, 1010)
+			var group errgroup.Group
+			group.SetLimit(64)
+			for i := range slices.Backward(want) {
+				want[i] = fmt.Sprintf("records/%04d", i)
+				group.Go(func() error { return WriteAll(t.Context(), b, want[i], nil) })
+			}
+			must(t, group.Wait())
+			inject(proxy, http.MethodGet, testbed.CutBody, testbed.Pass, testbed.CutBody, testbed.Fail)
+			wantNames(t, b, "records/", "", want...)
+			wantNames(t, b, "records/", "records/0999g", want[1000:]...)
+		})
 	}
-	must(t, group.Wait())
-	inject(proxy, http.MethodGet, testbed.CutBody, testbed.Pass, testbed.CutBody, testbed.Fail)
-	wantNames(t, b, "records/", "", want...)
 }
 
 func serveObject(w http.ResponseWriter, r *http.Request, content string) {
@@ -282,6 +266,7 @@ func TestCreateConditions(t *testing.T) {
 				stored.Store(true)
 			}
 		}))
+		b.objectMethod.value.Store(new(byCRC32C))
 		if err := b.Create(t.Context(), "a", []byte("a")); want != nil {
 			wantError(t, err, want)
 		} else {

@@ -24,9 +24,8 @@ const (
 
 // The guarantees of docs/operations.md that depend on the store.
 const (
-	durable     = "Acknowledged means durable"
-	rightBytes  = "Never wrong bytes"
-	safeCleanUp = "Clean-up is safe during writes"
+	durable    = "Acknowledged means durable"
+	rightBytes = "Never wrong bytes"
 )
 
 // ErrUnfit is an ErrMisconfigured for a store that cannot keep one of Nimbo's guarantees.
@@ -93,11 +92,11 @@ func Vet(ctx context.Context, b Bucket) error {
 }
 
 // tryConsistency looks for a few objects as soon as they are written. That cannot prove a store consistent, but it
-// finds one that lags, or that lists in another order.
+// finds one that lags.
 func (s *s3) tryConsistency(ctx context.Context) error {
 	base := newProbeName()
 	var names []string
-	for _, suffix := range []string{"-c", "-a", "-d", "-b"} {
+	for _, suffix := range []string{"-a", "-b", "-c"} {
 		name := base + suffix
 		names = append(names, name)
 		defer func() { _ = tidy(ctx, name, s.Delete) }()
@@ -111,15 +110,14 @@ func (s *s3) tryConsistency(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	var listed []string
+	unlisted := slices.Clone(names)
 	for entry, err := range s.List(ctx, base, "") {
 		if err != nil {
 			return err
 		}
-		listed = append(listed, entry.Name)
+		unlisted = slices.DeleteFunc(unlisted, func(name string) bool { return name == entry.Name })
 	}
-	slices.Sort(names)
-	if !slices.Equal(listed, names) {
+	if len(unlisted) > 0 {
 		return errListingLags
 	}
 	return nil

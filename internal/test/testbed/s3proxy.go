@@ -24,6 +24,8 @@ const (
 	DropReply
 	// CutBody forwards the reply's headers and half of its body, then closes the connection.
 	CutBody
+	// SlowDown answers as S3 does when it throttles, without forwarding the request.
+	SlowDown
 )
 
 // An S3Proxy stands in front of an S3 server to count, delay and break requests.
@@ -109,11 +111,11 @@ func (p *S3Proxy) admit(r *http.Request) Fault {
 // serve panics with http.ErrAbortHandler to close the client's connection.
 func (p *S3Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	fault := p.admit(r)
-	if fault == Fail {
+	if code := map[Fault]string{Fail: "ServiceUnavailable", SlowDown: "SlowDown"}[fault]; code != "" {
 		_, _ = io.Copy(io.Discard, r.Body) // or the client may see a reset instead of the reply
 		w.Header().Set("Content-Type", "application/xml")
 		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = io.WriteString(w, "<Error><Code>ServiceUnavailable</Code><Message>injected fault</Message></Error>")
+		_, _ = io.WriteString(w, "<Error><Code>"+code+"</Code><Message>injected fault</Message></Error>")
 		return
 	}
 
