@@ -1,17 +1,21 @@
 package testbed
 
 import (
+	"bytes"
+	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/minio/minio-go/v7"
 )
 
 var sharedSeaweed = sharedS3(newSeaweed)
 
-// Seaweed returns the SeaweedFS server that this process's tests share.
+// Seaweed returns the SeaweedFS server that this process's tests share. It takes 15 s to start, nearly all idle, so
+// call it from a parallel test.
 func Seaweed(t testing.TB) *S3 {
 	t.Helper()
 	return useShared(t, sharedSeaweed)
@@ -31,7 +35,7 @@ func newSeaweed(dir string) (*S3, error) {
 		path, "-logtostderr", "server", "-dir=" + data, "-ip=" + loopback, "-ip.bind=" + loopback,
 		"-master.peers=none", // no election to wait for
 		"-master.telemetry=false",
-		"-volume.max=100",
+		"-volume.max=10000", // each bucket takes a volume
 		"-volume.minFreeSpace=0",
 		"-filer", "-s3", "-s3.iam=false", "-s3.port.iceberg=0",
 	}
@@ -50,25 +54,23 @@ func newSeaweed(dir string) (*S3, error) {
 		atExit.add(func() { removeSeaweedSockets(port) })
 	}
 	s.env = append(s3Env(), "WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
-	s.setUp = func() error { return shareVolumes("http://" + loopback + ":" + ports["filer.port"]) }
+	s.setUp = s.awaitWarmUp
 	return s, nil
 }
 
-// shareVolumes has every bucket stored in the same volumes. Otherwise each needs its own, and for its first 15 s
-// SeaweedFS makes none after the first.
-func shareVolumes(filer string) error {
-	const rule = `{"locations": [{"locationPrefix": "/buckets/", "collection": "tests"}]}`
-	req, err := http.NewRequest(http.MethodPut, filer+"/etc/seaweedfs/filer.conf?collection=tests", strings.NewReader(rule))
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusCreated {
-		return fmt.Errorf("configure SeaweedFS: %s", resp.Status)
+// awaitWarmUp keeps a pause out of the tests. Once SeaweedFS 4.18 has taken one write, it holds up the next until it
+// has run for 15 s, and no setting changes that.
+func (s *S3) awaitWarmUp() error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	data := make([]byte, 4096)
+	for _, bucket := range []string{"warm-up-1", "warm-up-2"} {
+		if err := s.client.MakeBucket(ctx, bucket, minio.MakeBucketOptions{}); err != nil {
+			return err
+		}
+		if _, err := s.client.PutObject(ctx, bucket, "key", bytes.NewReader(data), int64(len(data)), minio.PutObjectOptions{}); err != nil {
+			return err
+		}
 	}
 	return nil
 }

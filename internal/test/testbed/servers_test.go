@@ -103,6 +103,7 @@ func eachS3(t *testing.T, test func(t *testing.T, s *S3)) {
 }
 
 func TestS3RoundTrip(t *testing.T) {
+	t.Parallel()
 	roundTrip := func(t *testing.T, s *S3) {
 		bucket := s.NewBucket(t)
 		check(t, put(t, s.Client(), bucket, "a/b", content))
