@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	idleLeadIn = 15 * time.Second // for start-up and the submit to finish
+	idleLeadIn = 75 * time.Second // for a minute after a write, each Nimbo also compares the commit log with the store
 	idleWindow = time.Minute
 	idleCycle  = 10 * time.Second // at which a Nimbo checks the store
 
