@@ -71,6 +71,7 @@ linters:
           files: ["$all", "!**/blobstore/internal/bucket/*.go", "!**/internal/coord/*.go", "!**/internal/test/**", "!$test"]
           deny:
             - { pkg: github.com/minio/minio-go, desc: "S3 is for package bucket" }
+            - { pkg: github.com/aws, desc: "credentials are for package bucket" }
             - { pkg: github.com/go-zookeeper/zk, desc: "ZooKeeper's client is for package coord" }
             - { pkg: github.com/nimbo-project/nimbo/internal/test, desc: "it is for tests" }
   exclusions:

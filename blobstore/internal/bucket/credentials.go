@@ -11,7 +11,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 )
 
 // The names of the sources other than a profile.
@@ -78,6 +80,8 @@ func (c credentialChain) choose() (source, profile, error) {
 	switch {
 	case err != nil:
 		return found, shared, misconfigured("get S3 credentials from %s: %w", shared, err)
+	case c.variables.WebIdentityTokenFilePath != "" && c.variables.RoleARN == "":
+		found = source{webIdentity, c.fromTokenAlone(shared)}
 	case c.variables.WebIdentityTokenFilePath != "":
 		found = source{webIdentity, c.fromSDK(shared)}
 	case shared.givesCredentials():
@@ -127,6 +131,18 @@ func (c credentialChain) fromSDK(shared profile) func(context.Context) (aws.Cred
 			cache.Invalidate() // the keychain decides when to renew
 		}
 		return provider.Retrieve(ctx)
+	}
+}
+
+// fromTokenAlone asks for no role, which the SDK's chain insists on. MinIO's STS takes the policy from the token.
+func (c credentialChain) fromTokenAlone(shared profile) func(context.Context) (aws.Credentials, error) {
+	return func(ctx context.Context) (aws.Credentials, error) {
+		config, err := c.loadSDK(ctx, shared, awsconfig.WithCredentialsProvider(aws.AnonymousCredentials{}))
+		if err != nil {
+			return aws.Credentials{}, err
+		}
+		token := stscreds.IdentityTokenFile(c.variables.WebIdentityTokenFilePath)
+		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(config), "", token).Retrieve(ctx)
 	}
 }
 

@@ -31,9 +31,9 @@ import (
 var dialSource = (*net.Dialer).DialContext
 
 // loadSDK sets up the SDK's provider for the environment and the profile.
-func (c credentialChain) loadSDK(ctx context.Context, shared profile) (config aws.Config, err error) {
+func (c credentialChain) loadSDK(ctx context.Context, shared profile, options ...func(*awsconfig.LoadOptions) error) (config aws.Config, err error) {
 	direct := directClient(5 * time.Second)
-	options := []func(*awsconfig.LoadOptions) error{
+	options = append(options,
 		awsconfig.WithRegion(cmp.Or(c.env.region.value, defaultRegion)),
 		awsconfig.WithLogger(logging.Nop{}),
 		awsconfig.WithDefaultsMode(aws.DefaultsModeLegacy), // the others replace the dialer, and "auto" asks for metadata
@@ -41,7 +41,7 @@ func (c credentialChain) loadSDK(ctx context.Context, shared profile) (config aw
 		awsconfig.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 0 }),
 		awsconfig.WithProcessCredentialOptions(func(o *processcreds.Options) { o.Timeout = fetchTimeout + time.Second }),
 		awsconfig.WithEC2RoleCredentialOptions(c.useMetadataClient(shared)),
-	}
+	)
 	if c.env.caFile.value != "" {
 		roots, bundle, err := systemAuthoritiesWith(c.env.caFile)
 		if err != nil {

@@ -155,6 +155,8 @@ func (i *issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch path := r.URL.Path; {
 	case r.FormValue("RoleArn") == "arn:web" && r.FormValue("WebIdentityToken") == "jwt":
 		assumed("web")
+	case r.FormValue("RoleArn") == "" && r.FormValue("WebIdentityToken") == "jwt":
+		assumed("token")
 	case r.FormValue("RoleArn") == "arn:role" && signed:
 		assumed("role-of-" + signer[:strings.IndexAny(signer, "-/")])
 	case path == "/token":
@@ -205,6 +207,9 @@ func TestEachSourceIsRenewed(t *testing.T) {
 		"web identity before a profile's keys": {"web", webIdentity, profileKeys("default", "plain"), useWebIdentity},
 		"instance":                             {"instance", instanceRole, "", useInstance},
 		"container":                            {"container", containerRole, "[default]\ndefaults_mode = auto\n", useContainer},
+		"web identity without a role": {"token", webIdentity, "", func(t *testing.T, _ *issuer) {
+			setFile(t, "AWS_WEB_IDENTITY_TOKEN_FILE", "jwt")
+		}},
 		"container with a token": {"containerA", containerRole, "", func(t *testing.T, i *issuer) {
 			useContainer(t, i)
 			t.Setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN", "A")

@@ -162,12 +162,12 @@ func TestCheckNamesTheMissingIAMAction(t *testing.T) {
 				return map[string]any{"Effect": "Allow", "Action": actions, "Resource": "arn:aws:s3:::" + resource}
 			}
 			policy, err := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": []any{
-				allow(cluster.Bucket, "s3:GetBucketLocation", actions[0], actions[1]),
+				allow(cluster.Bucket, actions[0], actions[1]),
 				allow(cluster.Bucket+"/"+cluster.Prefix+"*", actions[2:]...),
 			}})
 			drive.Must(t, err)
 			cluster.S3.Restrict(t, string(policy))
-			n := cluster.Nimbo()
+			n := cluster.Nimbo(map[string]any{"nimbo.s3.region": "us-east-1"})
 			for _, key := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"} {
 				n.Env = append(n.Env, key+"="+os.Getenv(key))
 			}
