@@ -57,6 +57,7 @@ func TestExampleAndDefaults(t *testing.T) {
 	want.ZooKeeper.SessionTimeout, want.ZooKeeper.ConnectionTimeout = 20*time.Second, 15*time.Second
 	want.Store.URL, want.Store.Endpoint = "s3://storm/cluster-1", "http://127.0.0.1:9000"
 	want.Store.Retention, want.Store.Replication = 24*time.Hour, 3
+	want.Options.S3Addressing = "auto"
 	equal(t, "settings", got, want)
 
 	stored := string(got.Storm.JSON())

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
@@ -90,9 +91,11 @@ func TestNoRequestOvertakesTheCredentials(t *testing.T) {
 		})
 	}
 	for range 3 {
-		lost := must(c.Watch(t.Context(), "/a"))
 		proxy.Cut()
-		fires(t, lost)
+		// No watch tells of the loss, because the library's restoring of one would race with the readers' replies.
+		for first.up.Load() {
+			time.Sleep(time.Millisecond)
+		}
 		proxy.Heal()
 		c.holds("/a", "", 0)
 	}
