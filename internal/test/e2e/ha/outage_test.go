@@ -46,7 +46,7 @@ func TestNimboStartsLeadsAndHealsWithTheBucketDown(t *testing.T) {
 			empty := bed.follower()
 			tcp.Heal()
 			s3.Intercept(nil)
-			bed.await("a Nimbo that began empty to fetch its copies", func() bool { return len(empty.copies()) == len(blobs) })
+			bed.await("a Nimbo that began empty to fetch the blobs and the manifest", func() bool { return len(empty.copies()) == len(blobs)+1 })
 			drive.Equal(t, "blobs", empty.contents(), blobs)
 			a.awaitWrites("new")
 			drive.Must(t, a.DeleteBlob(t.Context(), "kept"))
