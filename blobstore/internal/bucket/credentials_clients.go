@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,8 +22,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/smithy-go/logging"
 	"golang.org/x/net/http/httpproxy"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // dialSource makes every connection to a source of credentials. Tests confine it to loopback.
@@ -101,10 +98,7 @@ func directClient(dialTimeout time.Duration) *awshttp.BuildableClient {
 
 // systemAuthoritiesWith adds a file's authorities to the system's, since a private store may go with Amazon's STS.
 func systemAuthoritiesWith(file setting) (roots *x509.CertPool, bundle []byte, err error) {
-	bundle, err = os.ReadFile(file.value)
-	if err == nil {
-		bundle, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), bundle)
-	}
+	bundle, err = readBundle(file.value)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", file.origin, err)
 	}

@@ -62,10 +62,7 @@ func readAuthorities(caFile setting) (*x509.CertPool, error) {
 	if caFile.value == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(caFile.value)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
+	data, err := readBundle(caFile.value)
 	if err != nil {
 		return nil, misconfigured("%s: %w", caFile.origin, err)
 	}
@@ -74,6 +71,15 @@ func readAuthorities(caFile setting) (*x509.CertPool, error) {
 		return nil, misconfigured("%s %s holds no certificate in PEM form", caFile.origin, caFile.value)
 	}
 	return roots, nil
+}
+
+// readBundle returns the text of a PEM file, which may have been saved with a byte order mark.
+func readBundle(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
 }
 
 type stallLimitKey struct{}
