@@ -31,6 +31,7 @@ linters:
           allow:
             - $gostd
             - github.com/nimbo-project/nimbo/conf
+            - github.com/nimbo-project/nimbo/internal/limits
             - github.com/nimbo-project/nimbo/internal/wire
             - github.com/nimbo-project/nimbo/nimbus/internal/topology
         zookeeper-only:

@@ -34,6 +34,7 @@ func serve(cmd *cobra.Command, source conf.Source) error {
 	}
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	slog.SetDefault(log)
+	limitMemory(log)
 	for _, warning := range settings.Warnings {
 		log.Warn(warning)
 	}

@@ -13,6 +13,7 @@ type Nimbus struct {
 	Uploaded, Downloaded             prometheus.Counter
 	Terms, Assignments, FailedPushes prometheus.Counter
 	Rounds                           Task
+	Limits                           *Limits
 
 	calls   *prometheus.CounterVec
 	latency *prometheus.HistogramVec
@@ -30,6 +31,7 @@ func NewNimbus(store *Store) *Nimbus {
 		Assignments:  s.counter("assignments_total", "New or changed assignments written."),
 		FailedPushes: s.counter("assignment_push_failures_total", "Pushes of assignments that a supervisor did not take."),
 		Rounds:       s.task("scheduling", "scheduling rounds"),
+		Limits:       store.Limits,
 		calls:        s.counters("calls_total", "Thrift calls answered.", "method", "outcome"),
 		latency:      s.timers("call_duration_seconds", "Time from a whole request to its encoded reply.", "method"),
 	}

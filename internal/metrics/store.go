@@ -15,6 +15,8 @@ type Store struct {
 	set
 	Collections                      Task
 	CollectedObjects, CollectedBytes prometheus.Counter
+	// Limits is here because every part of a Nimbus can reach its store.
+	Limits *Limits
 
 	requests *prometheus.CounterVec
 	latency  *prometheus.HistogramVec
@@ -28,6 +30,7 @@ func NewStore() *Store {
 		Collections:      s.task("collection", "collections"),
 		CollectedObjects: s.counter("collected_objects_total", "Objects that collection removed from the bucket."),
 		CollectedBytes:   s.counter("collected_bytes_total", "Bytes that collection removed from the bucket."),
+		Limits:           s.limits(),
 		requests:         s.counters("s3_requests_total", "Requests to S3, retries included.", "method", "code"),
 		latency:          s.timers("s3_request_duration_seconds", "Time until the headers of S3's reply.", "method"),
 	}

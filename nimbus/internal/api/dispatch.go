@@ -57,6 +57,7 @@ func (s *Service) receive(method string, next thrift.TProcessorFunction) thrift.
 				r.err = err
 			}
 			outcome = r.outcome()
+			s.Metrics.Limits.Refused(r.err)
 			s.AccessLog.record(ctx, r)
 			return ok, err
 		},
