@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/thrift/lib/go/thrift"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/nimbo-project/nimbo/internal/test/heap"
 )
 
 func must[T any](value T, err error) T {
@@ -75,8 +76,8 @@ func TestDecompressChecksTheChecksum(t *testing.T) {
 func TestDecompressRefusesBombs(t *testing.T) {
 	for name, compress := range compressors {
 		// Both formats allow one stream after another, which is much quicker to make.
-		full := bytes.Repeat(compress(make([]byte, maxInflated/10)), 10)
-		if plain, err := Decompress(full); err != nil || len(plain) != maxInflated {
+		full := bytes.Repeat(compress(make([]byte, MaxInflated()/10)), 10)
+		if plain, err := Decompress(full); err != nil || int64(len(plain)) != MaxInflated() {
 			t.Errorf("%s: got %d bytes at the limit, %v", name, len(plain), err)
 		}
 		if plain, err := Decompress(append(full, compress([]byte{0})...)); err == nil || plain != nil {
@@ -95,11 +96,9 @@ func TestMemoryDoesNotFollowClaimedLengths(t *testing.T) {
 			"map":           "\x0d\x00\x01\x0b\x0c",
 			"unknown field": "\x0b\x00\x63",
 		} {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			err := Unmarshal([]byte(start+size+"a little"), new(StormTopology))
-			runtime.ReadMemStats(&after)
-			if spent := after.TotalAlloc - before.TotalAlloc; err == nil || spent > 1<<20 {
+			var err error
+			spent := heap.Allocated(func() { err = Unmarshal([]byte(start+size+"a little"), new(StormTopology)) })
+			if err == nil || spent > 1<<20 {
 				t.Errorf("%s of size %x: allocated %d bytes, error %v", name, size, spent, err)
 			}
 		}

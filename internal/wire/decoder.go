@@ -6,16 +6,35 @@ import (
 	"fmt"
 
 	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/internal/limits"
 )
 
-// Decoder reads Thrift's binary protocol from one buffer. It checks each claimed length against the bytes that are
-// left before it allocates, so memory follows the input's real size.
+const decodedSize limits.Name = "decoded_size"
+
+// What the generated code allocates for each entry that a container claims, and for each struct, roughly.
+const (
+	mapEntryCost  = 64
+	listEntryCost = 16
+	structCost    = 48
+)
+
+// The containers and structs of one input may cost maxGrowth times its size, and a little more, up to maxCost.
+const (
+	maxGrowth = 10
+	freeCost  = 64 << 10
+	maxCost   = 64 << 20
+)
+
+// Decoder reads Thrift's binary protocol from one buffer. It checks each claimed length and count against the input's
+// real size before anything is allocated for it.
 type Decoder struct {
 	*thrift.TBinaryProtocol
 	// Alias makes ReadBinary return slices of the buffer instead of copies.
 	Alias bool
 
-	input bytes.Buffer
+	input          bytes.Buffer
+	spent, allowed int64
 }
 
 // NewDecoder returns a Decoder at the start of data.
@@ -29,6 +48,39 @@ func NewDecoder(data []byte) *Decoder {
 // Reset points the Decoder at the start of data.
 func (d *Decoder) Reset(data []byte) {
 	d.input = *bytes.NewBuffer(data)
+	d.spent = 0
+	d.allowed = min(maxGrowth*int64(len(data))+freeCost, maxCost)
+}
+
+// ReadStructBegin implements thrift.TProtocol.
+func (d *Decoder) ReadStructBegin(context.Context) (string, error) { return "", d.spend(structCost) }
+
+// ReadMapBegin implements thrift.TProtocol.
+func (d *Decoder) ReadMapBegin(ctx context.Context) (keys, values thrift.TType, size int, err error) {
+	if keys, values, size, err = d.TBinaryProtocol.ReadMapBegin(ctx); err == nil {
+		err = d.spend(mapEntryCost * int64(size))
+	}
+	return keys, values, size, err
+}
+
+// ReadListBegin implements thrift.TProtocol.
+func (d *Decoder) ReadListBegin(ctx context.Context) (entries thrift.TType, size int, err error) {
+	if entries, size, err = d.TBinaryProtocol.ReadListBegin(ctx); err == nil {
+		err = d.spend(listEntryCost * int64(size))
+	}
+	return entries, size, err
+}
+
+// ReadSetBegin implements thrift.TProtocol. A set is encoded as a list is.
+func (d *Decoder) ReadSetBegin(ctx context.Context) (thrift.TType, int, error) { return d.ReadListBegin(ctx) }
+
+func (d *Decoder) spend(cost int64) error {
+	if d.spent += cost; d.spent <= d.allowed {
+		return nil
+	}
+	// The generated code keeps the cause only of a TException.
+	return thrift.WrapTException(decodedSize.Errorf(
+		"the message claims too many entries: they would take more than the limit of %d times its size, or %d MiB", maxGrowth, maxCost>>20))
 }
 
 // ReadString implements thrift.TProtocol.

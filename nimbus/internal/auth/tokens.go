@@ -17,7 +17,7 @@ import (
 // A worker logs in with DIGEST-MD5, giving its token's info as the user name and the signature as the password. The
 // signature is an HMAC of the info's compressed bytes, under a key that servers read from ZooKeeper.
 
-// maxTokenInfo, with gzip's ratio, bounds what a caller who has not logged in can make us decompress.
+// maxTokenInfo bounds what a caller who has not logged in can make us decompress.
 const maxTokenInfo = 2048
 
 // TokenName returns the name of a service's token among a topology's credentials.
@@ -55,7 +55,11 @@ func ReadToken(credential string) *wire.WorkerTokenInfo {
 }
 
 func unmarshalSmall(data []byte, value thrift.TStruct) bool {
-	return len(data) <= maxTokenInfo && bytes.HasPrefix(data, []byte{0x1f, 0x8b}) && wire.Unmarshal(data, value) == nil
+	if len(data) > maxTokenInfo || !bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
+		return false
+	}
+	_, err := wire.UnmarshalWithin(data, 2*maxTokenInfo, value)
+	return err == nil
 }
 
 // KeyFinder returns the key of a topology's token for Nimbus, or nil.
