@@ -11,6 +11,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -37,6 +38,8 @@ type call struct {
 	term *leader.Term
 	// topology is the very one that the caller was authorized for, if the call is about one.
 	topology *topology.Topology
+	// reports reads what workers write, within a budget.
+	reports *state.Reports
 	// subject may be set by a handler that knows better, for the access log.
 	subject *string
 }
@@ -70,6 +73,8 @@ func answer[T any](ctx context.Context, subject string, handle func(*call) (T, e
 	r.subject = subject
 	c, err := r.admit(ctx)
 	if err == nil {
+		c.reports = c.State.Reports()
+		defer c.reports.Close()
 		result, err = handle(c)
 		err = c.Role.Explain(ctx, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
@@ -19,13 +20,9 @@ import (
 // observe adds to a topology what its workers have reported: their beats, and the errors of the given components or
 // else of all.
 func (c *call) observe(t *topology.Topology, errors wire.NumErrorsChoice, components ...string) (report.Observed, error) {
-	o := report.Observed{Topology: t, Beats: map[assignment.Slot]*wire.ClusterWorkerHeartbeat{}}
-	beats, err := c.State.Beats(c.ctx, t)
+	o, err := c.observeBeats(t, "")
 	if err != nil {
 		return o, err
-	}
-	for slot, beat := range beats {
-		o.Beats[slot] = beat.ClusterWorkerHeartbeat
 	}
 	if components == nil && t.Definition != nil {
 		for _, component := range t.Definition.Components() {
@@ -34,11 +31,21 @@ func (c *call) observe(t *topology.Topology, errors wire.NumErrorsChoice, compon
 			}
 		}
 	}
-	if o.Errors, err = c.State.Errors(c.ctx, t.ID, components, errors); err != nil {
+	if o.Errors, err = c.reports.Errors(c.ctx, t.ID, components, errors); err != nil {
 		return o, err
 	}
 	replicas, err := c.replicas(t)
 	o.Replicas = replicas[t.ID]
+	return o, err
+}
+
+// observeBeats adds only the beats of the workers on one node, or on all if that is "".
+func (c *call) observeBeats(t *topology.Topology, node string) (report.Observed, error) {
+	o := report.Observed{Topology: t, Beats: map[assignment.Slot]*wire.ClusterWorkerHeartbeat{}}
+	beats, err := c.reports.Beats(c.ctx, t, node)
+	for slot, beat := range beats {
+		o.Beats[slot] = beat.ClusterWorkerHeartbeat
+	}
 	return o, err
 }
 
@@ -115,8 +122,9 @@ func (c *call) workersOn(node string, system bool) (workers []*wire.WorkerSummar
 		if t.Assignment == nil || t.Assignment.Hosts[node] == "" {
 			continue
 		}
-		o, err := c.observe(t, wire.NumErrorsChoice_NONE)
-		if err != nil {
+		c.reports.Close() // the last topology's
+		o, err := c.observeBeats(t, node)
+		if _, tooLarge := limits.Of(err); err != nil && !tooLarge { // which costs only that topology's uptimes
 			return nil, err
 		}
 		denied := c.Policy.Authorize(c.ctx, c.caller, "getTopology", table["getTopology"].who, t) != nil

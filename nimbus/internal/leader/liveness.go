@@ -152,12 +152,15 @@ func (l *Liveness) judgeAll(context.Context) error {
 
 // readBeats hears the workers of Storm 1.x, which beat only in ZooKeeper. A beat counts when its time has changed.
 func (l *Liveness) readBeats(ctx context.Context) (failures error) {
+	reports := l.state.Reports()
+	defer reports.Close()
 	for _, e := range l.table.entries() {
 		now := e.now.Load()
 		if now.Definition == nil || !beatsInZooKeeper(now.Definition.Code.GetStormVersion()) {
 			continue
 		}
-		beats, err := l.state.Beats(ctx, &now.Topology)
+		reports.Close() // the last topology's
+		beats, err := reports.Beats(ctx, &now.Topology, "")
 		if err != nil {
 			failures = errors.Join(failures, err)
 			continue

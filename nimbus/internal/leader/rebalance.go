@@ -44,6 +44,11 @@ func (c *Changes) checkOverrides(caller auth.Caller, t *topology.Topology, chang
 	if err := checkMappedBlobs(blobstore.As(c.fence.ctx, caller.OnBlobs()), c.store, added); err != nil {
 		return err
 	}
+	room, err := c.follower.definitions.Admit(changed)
+	if err != nil {
+		return err
+	}
+	room.Return()
 	e := c.table.find(t.ID)
 	if e == nil {
 		return &topology.NotAliveError{Name: t.ID}

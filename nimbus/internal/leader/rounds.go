@@ -28,8 +28,6 @@ const (
 	lastRetry  = 10 * time.Second
 )
 
-var errTooLarge = errors.New("its assignment is over ZooKeeper's limit of 1 MB; rebalance it to fewer executors")
-
 // Scheduler runs the rounds. A round works on snapshots and holds no lock, so a long one delays no call.
 type Scheduler struct {
 	fence    *fence
@@ -131,7 +129,7 @@ func (s *Scheduler) holdOf(t *snapshot) error {
 		return fmt.Errorf("it needs blob %q, which does not exist", t.missing[0])
 	case time.Now().Before(failed.until):
 		return fmt.Errorf("its assignment cannot be written: %w", failed.err)
-	case t.phase == lifecycle.Placing && errors.Is(t.hold, errTooLarge): // the rebalance may have shrunk it
+	case t.phase == lifecycle.Placing && errors.Is(t.hold, schedule.ErrTooLarge): // the rebalance may have shrunk it
 		return nil
 	}
 	return t.hold
@@ -182,7 +180,7 @@ func (s *Scheduler) write(next *snapshot, d decision) (err error) {
 		placed.Assignment = d.placed
 		switch op, err := s.state.SetAssignment(s.fence.ctx, &placed, ops...); {
 		case errors.Is(err, state.ErrTooLarge): // its slots stay taken, and nothing else is tried
-			next.hold = errTooLarge
+			next.hold = schedule.ErrTooLarge
 			s.table.changed.Raise()
 		case err != nil:
 			return s.fence.checked(err)

@@ -80,6 +80,11 @@ func (s *Submissions) Submit(caller auth.Caller, sub Submission) error {
 	if err != nil {
 		return err
 	}
+	room, err := s.parts.Definitions.Admit(definition)
+	if err != nil {
+		return err
+	}
+	defer room.Return()
 	if err := s.checkBlobs(caller, definition, sub.Jar); err != nil {
 		return s.fence.checked(err)
 	}
@@ -93,6 +98,8 @@ func (s *Submissions) Submit(caller auth.Caller, sub Submission) error {
 		return err
 	}
 	crashpoint.At("manifest.applied")
+	t.Definition = s.parts.Definitions.Remember(t.Definition, records)
+	room.Return()
 	return s.start(t, records)
 }
 
@@ -166,7 +173,6 @@ func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Sub
 
 // start hands a committed topology to the scheduler, once it has the copies that it asks for, and makes it durable.
 func (s *Submissions) start(t *snapshot, records stored.Records) error {
-	t.Definition = s.parts.Definitions.Remember(t.Definition, records)
 	if wantedCopies(&t.Topology) > 1 {
 		t.hold = errors.New("it is waiting for topology.min.replication.count copies of its blobs")
 	}

@@ -34,8 +34,8 @@ func (t Topology) settled(slots []assignment.Slot, supervisors map[string]*wire.
 			return false
 		}
 	}
-	executors := t.Definition.Executors(t.Base.ComponentExecutors)
-	return len(executors) == len(t.Assignment.Executors) && !slices.ContainsFunc(executors, t.unassigned)
+	executors, _ := t.Definition.AssignmentSize(t.Base, 0)
+	return executors == t.assigned() && !slices.ContainsFunc(t.Definition.Executors(t.Base.ComponentExecutors), t.unassigned)
 }
 
 func (t Topology) unassigned(e assignment.Executor) bool {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
@@ -48,18 +49,22 @@ type Planner struct {
 	scheduler Scheduler
 	policy    policy
 	codeDir   string
+	memory    int64 // for assignments
 }
 
 // New returns the Planner that the settings ask for.
 func New(settings *conf.Settings) *Planner {
 	even := strings.HasSuffix(settings.Storm.String("storm.scheduler"), ".EvenScheduler")
-	return &Planner{scheduler: spread{resplit: !even}, policy: readPolicy(settings), codeDir: settings.LocalDir}
+	return &Planner{
+		scheduler: spread{resplit: !even}, policy: readPolicy(settings), codeDir: settings.LocalDir, memory: limits.AllMemory() / 8,
+	}
 }
 
 // Round places what needs placing. It modifies nothing that it is given.
 func (p *Planner) Round(s Snapshot) Result {
 	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}}
 	held := make(holdings, 4*len(s.Supervisors))
+	room := newRoom(s, p.memory)
 	var plans []*plan
 	var dead, slots []assignment.Slot
 	for _, t := range s.Topologies {
@@ -69,10 +74,16 @@ func (p *Planner) Round(s Snapshot) Result {
 			continue
 		}
 		result.guard(t.ID, func() {
-			if !t.settled(slots, s.Supervisors) {
-				pl := survey(t, s.Supervisors)
-				plans, dead = append(plans, pl), append(dead, pl.dead...)
+			if t.settled(slots, s.Supervisors) {
+				return
 			}
+			if err := room.take(t); err != nil {
+				result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", err)
+				return
+			}
+			pl := survey(t, s.Supervisors)
+			plans = append(plans, pl)
+			dead = append(dead, pl.dead...)
 		})
 	}
 	result.Blacklist = p.policy.advance(s, dead)

@@ -5,11 +5,14 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apache/thrift/lib/go/thrift"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
@@ -23,13 +26,20 @@ type State struct {
 	zk  coord.Client
 	log *slog.Logger
 
+	reportBudget *limits.Budget
+	reportReads  *semaphore.Weighted
+
 	mu       sync.Mutex
 	reported map[string]bool
 }
 
 // New makes no network call.
 func New(zk coord.Client, log *slog.Logger) *State {
-	return &State{zk: zk, log: log, reported: map[string]bool{}}
+	return &State{
+		zk: zk, log: log, reported: map[string]bool{},
+		reportBudget: reportMemory.NewBudget("workers' statistics and errors", limits.AllMemory()/8),
+		reportReads:  semaphore.NewWeighted(readsOfAll),
+	}
 }
 
 // IDs returns the ids of the live topologies, including those whose node cannot be read.
@@ -104,17 +114,29 @@ func readDir[T any, P encoded[T]](ctx context.Context, s *State, dir string) (ma
 func readNamed[T any, P encoded[T]](ctx context.Context, s *State, dir string, names ...string) (map[string]*T, error) {
 	values := make(map[string]*T, len(names))
 	return values, coord.Each(ctx, s.zk, dir, names, func(name string, node coord.Node) error {
-		if value := new(T); s.decode(dir+"/"+name, node.Data, P(value)) {
+		value := new(T)
+		if _, ok := s.decode(dir+"/"+name, node.Data, P(value)); ok {
 			values[name] = value
 		}
 		return nil
 	})
 }
 
-func (s *State) decode(path string, data []byte, value thrift.TStruct) bool {
-	err := wire.Unmarshal(data, value)
+// inflatedLimit is lower for the nodes that other programs write. Real ones shrink far less than 250 times.
+func inflatedLimit(path string, size int) int64 {
+	for _, dir := range []string{workerBeatsDir, errorsDir, supervisorsDir} {
+		if strings.HasPrefix(path, dir+"/") {
+			return min(256<<10+250*int64(size), wire.MaxNode)
+		}
+	}
+	return wire.MaxNode
+}
+
+// decode returns the memory that the value takes, and whether the node could be read.
+func (s *State) decode(path string, data []byte, value thrift.TStruct) (weight int64, ok bool) {
+	weight, err := wire.UnmarshalWithin(data, inflatedLimit(path, len(data)), value)
 	if err == nil {
-		return true
+		return weight, true
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -122,5 +144,5 @@ func (s *State) decode(path string, data []byte, value thrift.TStruct) bool {
 		s.reported[path] = true
 		s.log.Warn("skipping a ZooKeeper node that cannot be read", "path", path, "error", err)
 	}
-	return false
+	return 0, false
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -17,6 +18,8 @@ import (
 
 // maxNodeData leaves room in a transaction for the small nodes and records that go with a large node.
 const maxNodeData = coord.MaxRequest - 100_000
+
+const nodeSize limits.Name = "node_size"
 
 // ErrTooLarge refuses a node that ZooKeeper could not take.
 var ErrTooLarge = errors.New("it is over ZooKeeper's limit of 1 MB")
@@ -31,7 +34,7 @@ func (s *State) Prepare(ctx context.Context, settings *conf.Settings) error {
 
 // Create returns what makes a new topology live.
 func Create(t *topology.Topology) ([]coord.Op, error) {
-	data, err := wire.Marshal(t.Base)
+	data, err := marshal(t.Base)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +80,7 @@ func (s *State) SetBase(ctx context.Context, t *topology.Topology) ([]coord.Op, 
 }
 
 func (s *State) putBase(ctx context.Context, t *topology.Topology, mayCreate bool) ([]coord.Op, error) {
-	data, err := wire.Marshal(t.Base)
+	data, err := marshal(t.Base)
 	if err != nil {
 		return nil, err
 	}
@@ -153,11 +156,23 @@ func (s *State) encodeIn(ctx context.Context, dir, name string, value thrift.TSt
 
 // encode is put for a value in Storm's encoding.
 func (s *State) encode(ctx context.Context, path string, value thrift.TStruct) (coord.Op, error) {
-	data, err := wire.Marshal(value)
+	data, err := marshal(value)
 	if err != nil {
 		return coord.Op{}, err
 	}
 	return s.put(ctx, path, data)
+}
+
+// marshal refuses what could not be read again.
+func marshal(value thrift.TStruct) ([]byte, error) {
+	plain, err := wire.Encode(value)
+	if err != nil {
+		return nil, err
+	}
+	if len(plain) > wire.MaxNode {
+		return nil, nodeSize.Errorf("%w, or over %d MiB before compression", ErrTooLarge, wire.MaxNode>>20)
+	}
+	return wire.Compress(plain), nil
 }
 
 // put returns the operation that gives a node its data, whether it exists or not.

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
-
-// maxBlobSize is the most that Storm reads of a topology's conf or code.
-const maxBlobSize = 100 << 20
 
 // ReadAll returns the bytes of a content, verified.
 type ReadAll func(context.Context, blobstore.Content) ([]byte, error)
@@ -27,9 +27,9 @@ func FromBucket(store *blobstore.Store) ReadAll {
 	}
 }
 
-// Damaged reports whether err says that a blob is missing or wrong, rather than out of reach for now.
+// Damaged reports whether err says that a blob is missing, wrong or too large to decode, rather than out of reach for now.
 func Damaged(err error) bool {
-	return errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrCorrupt)
+	return errors.Is(err, blobstore.ErrNotFound) || errors.Is(err, blobstore.ErrCorrupt) || errors.As(err, new(undecodable))
 }
 
 func readDefinition(ctx context.Context, read ReadAll, id string, confBlob, codeBlob blobstore.Content) (*topology.Definition, error) {
@@ -41,53 +41,71 @@ func readDefinition(ctx context.Context, read ReadAll, id string, confBlob, code
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", topology.CodeKey(id), err)
 	}
+	weight := topology.WeighConfs(code)
+	if err := checkParsed(weight); err != nil {
+		return nil, fmt.Errorf("%s: %w", topology.CodeKey(id), corrupt(err))
+	}
+	defer limits.Turn(weight)()
 	definition, err := topology.New(id, settings, code)
 	return definition, corrupt(err)
 }
 
-func readConf(ctx context.Context, read ReadAll, content blobstore.Content) (conf.Map, error) {
-	data, err := readCompressed(ctx, read, content)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := conf.ParseJSON(data)
-	return settings, corrupt(err)
+func readConf(ctx context.Context, read ReadAll, content blobstore.Content) (settings conf.Map, err error) {
+	err = decode(ctx, read, content, func(plain []byte) (err error) {
+		if err = checkParsed(limits.WeighJSON(plain)); err == nil {
+			settings, err = conf.ParseJSON(plain)
+		}
+		return err
+	})
+	return settings, err
 }
 
 func readCode(ctx context.Context, read ReadAll, content blobstore.Content) (*wire.StormTopology, error) {
-	data, err := readCompressed(ctx, read, content)
-	if err != nil {
-		return nil, err
-	}
 	code := new(wire.StormTopology)
-	if err := wire.Unmarshal(data, code); err != nil {
-		return nil, corrupt(err)
-	}
-	return code, nil
+	return code, decode(ctx, read, content, func(plain []byte) error { return wire.Decode(plain, code) })
 }
 
-func readCompressed(ctx context.Context, read ReadAll, content blobstore.Content) ([]byte, error) {
-	if content.Size > maxBlobSize {
-		return nil, corrupt(fmt.Errorf("it has %d bytes, and the limit is %d", content.Size, maxBlobSize))
+// checkParsed goes by this Nimbus's memory, not by what a submit accepts: other Nimbuses may have accepted more.
+func checkParsed(weight int64) error {
+	if limit := limits.AllMemory() / 8; weight > limit {
+		return topologyMemory.Errorf("its JSON would take %s of memory, which is over the limit of %s; give Nimbus more memory, or set GOMEMLIMIT higher",
+			humanize.IBytes(uint64(weight)), humanize.IBytes(uint64(limit)))
+	}
+	return nil
+}
+
+// decode calls use with a blob's content, decompressed.
+func decode(ctx context.Context, read ReadAll, content blobstore.Content, use func(plain []byte) error) error {
+	limit := wire.MaxInflated()
+	if content.Size > limit {
+		return corrupt(topologyMemory.Errorf("it has %d bytes, and the limit is %d", content.Size, limit))
 	}
 	data, err := read(ctx, content)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	data, err = wire.Decompress(data)
-	return data, corrupt(err)
+	return corrupt(wire.Inflate(data, limit, use))
 }
 
-// undecodable is an ErrCorrupt about bytes that were read as they were committed, so that reading them again is in vain.
+// undecodable is an error about bytes that were read as they were committed, so that reading them again is in vain.
 type undecodable struct{ error }
 
 func (e undecodable) Unwrap() error { return e.error }
 
 func unreadable(err error) error { return fmt.Errorf("its blobs cannot be read: %w", err) }
 
+func tooLarge(err error) bool {
+	_, ok := limits.Of(err)
+	return ok
+}
+
+// corrupt describes a failure to decode. It is an ErrCorrupt, unless the content is only too large for this Nimbus.
 func corrupt(err error) error {
 	if err == nil {
 		return nil
+	}
+	if tooLarge(err) {
+		return undecodable{err}
 	}
 	return undecodable{fmt.Errorf("%w: %w", blobstore.ErrCorrupt, err)}
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -18,15 +18,19 @@ const (
 	// defineWait is how long a caller waits for topologies' blobs. Fetching goes on after that, for the next caller.
 	defineWait    = 2 * time.Second
 	parallelReads = 64
+
+	topologyMemory limits.Name = "topology_memory"
 )
 
 // ErrNotFetched is the cause to give a context that bounds the wait for blobs.
 var ErrNotFetched = errors.New("they have not arrived from the bucket yet")
 
-// Definitions reads topologies' conf and code blobs. It decodes each version of them once.
+// Definitions reads topologies' conf and code blobs. It decodes each version of them once, and keeps as many as its
+// budget holds. The others are set aside as too large, until there is room.
 type Definitions struct {
-	store *blobstore.Store
-	read  ReadAll
+	store  *blobstore.Store
+	read   ReadAll
+	budget *limits.Budget
 
 	mu    sync.Mutex
 	known map[string]version // by id
@@ -38,11 +42,14 @@ type version struct {
 	damage     error // in place of the definition
 	conf, code blobstore.Content
 	read       time.Time
+	loan       *limits.Loan // for the definition
+	wants      int64        // the memory that it was refused
 }
 
 // NewDefinitions returns Definitions that have read nothing yet.
 func NewDefinitions(store *blobstore.Store, read ReadAll) *Definitions {
-	return &Definitions{store: store, read: read, known: map[string]version{}}
+	budget := topologyMemory.NewBudget("topologies' confs and code", limits.AllMemory()/4)
+	return &Definitions{store: store, read: read, budget: budget, known: map[string]version{}}
 }
 
 // Fill gives each topology its Definition or its Problem.
@@ -80,24 +87,66 @@ func (d *Definitions) Among(ctx context.Context, id string, records Records) (*t
 		return nil, unreadable(fmt.Errorf("%w: %q", blobstore.ErrNotFound, missing[0]))
 	}
 	v := versionAmong(id, records)
-	if known := d.versionOf(id); known.conf == v.conf && known.code == v.code {
+	known := d.versionOf(id)
+	same := known.conf == v.conf && known.code == v.code
+	if same && (known.wants == 0 || !d.hasRoom(known.wants)) {
 		return known.definition, known.damage
 	}
-	v.definition, v.damage = readDefinition(ctx, d.read, id, v.conf, v.code)
-	if v.damage != nil {
-		v.damage = unreadable(v.damage)
-	}
-	if v.damage != nil && !errors.As(v.damage, new(undecodable)) { // a missing object may be put back
-		return nil, v.damage
+	if err := d.load(ctx, id, &v); err != nil {
+		v.loan.Return()
+		v.definition = nil
+		v.damage = unreadable(err)
+		if !errors.As(err, new(undecodable)) { // a missing object may be put back
+			return nil, v.damage
+		}
 	}
 	v = d.remember(id, v)
 	return v.definition, v.damage
+}
+
+// load reads a version's definition, within the budget.
+func (d *Definitions) load(ctx context.Context, id string, v *version) (err error) {
+	v.loan = d.budget.Loan()
+	if err := v.hold(v.conf.Size + v.code.Size); err != nil {
+		return err
+	}
+	if v.definition, err = readDefinition(ctx, d.read, id, v.conf, v.code); err != nil {
+		return err
+	}
+	return v.hold(limits.Weigh(v.definition))
+}
+
+// hold makes the loan that size.
+func (v *version) hold(size int64) error {
+	v.loan.Return()
+	err := v.loan.Take(size)
+	if err != nil {
+		v.wants = size
+	}
+	return corrupt(err)
+}
+
+func (d *Definitions) hasRoom(size int64) bool {
+	loan := d.budget.Loan()
+	defer loan.Return()
+	return loan.Take(size) == nil
+}
+
+// Admit holds room for a definition that is about to be committed, or refuses it. The caller returns the loan.
+func (d *Definitions) Admit(definition *topology.Definition) (*limits.Loan, error) {
+	loan := d.budget.Loan()
+	if err := loan.Take(limits.Weigh(definition)); err != nil {
+		return nil, fmt.Errorf("the topology is refused: %w", err)
+	}
+	return loan, nil
 }
 
 // Remember spares the reading of a definition that has just been committed with the records.
 func (d *Definitions) Remember(definition *topology.Definition, records Records) *topology.Definition {
 	v := versionAmong(definition.ID, records)
 	v.definition = definition
+	v.loan = d.budget.Loan()
+	v.loan.Force(limits.Weigh(definition))
 	return d.remember(definition.ID, v).definition
 }
 
@@ -106,7 +155,7 @@ func (d *Definitions) needs(ctx context.Context, id string, records Records) (ke
 	definition, err := d.Among(ctx, id, records)
 	if err == nil {
 		return definition.Needs(), nil
-	} else if !Damaged(err) {
+	} else if !Damaged(err) || tooLarge(err) {
 		return nil, err
 	}
 	if r := records.Find(topology.ConfKey(id)); r != nil {
@@ -136,11 +185,15 @@ func (d *Definitions) versionOf(id string) version {
 func (d *Definitions) remember(id string, v version) version {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if known := d.known[id]; known.conf != v.conf || known.code != v.code {
-		v.read = time.Now()
-		d.known[id] = v
+	known := d.known[id]
+	if known.conf == v.conf && known.code == v.code && known.wants == 0 {
+		v.loan.Return()
+		return known
 	}
-	return d.known[id]
+	known.loan.Return()
+	v.read = time.Now()
+	d.known[id] = v
+	return v
 }
 
 // CodeBlob returns the content of a topology's code, as last read.
@@ -150,5 +203,10 @@ func (d *Definitions) CodeBlob(id string) blobstore.Content { return d.versionOf
 func (d *Definitions) Retain(live map[string]bool, listed time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	maps.DeleteFunc(d.known, func(id string, v version) bool { return !live[id] && v.read.Before(listed) })
+	for id, v := range d.known {
+		if !live[id] && v.read.Before(listed) {
+			v.loan.Return()
+			delete(d.known, id)
+		}
+	}
 }

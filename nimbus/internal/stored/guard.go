@@ -118,6 +118,9 @@ func (g Guard) Survey(ctx context.Context) (*Survey, error) {
 		mu.Lock()
 		defer mu.Unlock()
 		s.note(id, append(topology.BlobKeys(id), needs...), err)
+		if tooLarge(err) && !s.Manifests[id].Readable() {
+			s.Doubt = fmt.Errorf("topology %s: %w", id, err)
+		}
 	})
 	g.Definitions.Retain(s.Live, listed)
 	return s, nil

@@ -50,9 +50,13 @@ func (ms *Manifests) Read(ctx context.Context, record *blobstore.Record) Manifes
 		return Manifest{Record: record, Value: known.Value}
 	}
 	m := Manifest{Record: record}
-	data, err := readCompressed(ctx, ms.read, record.Content)
+	var data []byte
+	err := decode(ctx, ms.read, record.Content, func(plain []byte) error {
+		data = plain
+		return nil
+	})
 	if err == nil {
-		m.Value, err = topology.DecodeManifest(id, data)
+		m.Value, err = topology.DecodeManifest(id, data) // which takes a turn of its own
 		err = corrupt(err)
 	}
 	if err != nil {

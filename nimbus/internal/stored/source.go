@@ -37,8 +37,7 @@ func (s Source) ByID(ctx context.Context, id string) (*topology.Topology, error)
 	if err != nil {
 		return nil, err
 	}
-	s.Definitions.Fill(ctx, t)
-	return t, nil
+	return s.fill(ctx, t)
 }
 
 // ByName implements topology.Source.
@@ -50,8 +49,17 @@ func (s Source) ByName(ctx context.Context, name string) (*topology.Topology, er
 	if len(named) == 0 {
 		return nil, &topology.NotAliveError{Name: name}
 	}
-	s.Definitions.Fill(ctx, named[0])
-	return named[0], nil
+	return s.fill(ctx, named[0])
+}
+
+func (s Source) fill(ctx context.Context, t *topology.Topology) (*topology.Topology, error) {
+	s.Definitions.Fill(ctx, t)
+	if !tooLarge(t.Problem) {
+		return t, nil
+	}
+	_, err := s.All(ctx) // which frees the room of topologies that have ended
+	s.Definitions.Fill(ctx, t)
+	return t, err
 }
 
 // Supervisors implements topology.Source.

@@ -27,6 +27,7 @@ type Definition struct {
 	workers     int
 	timeoutSecs int
 	minCPU      float64
+	figures     int64 // see weighResources
 }
 
 // New returns the topology with the given stored conf and code, and keeps
@@ -58,6 +59,7 @@ func assemble(id string, c conf.Map, code *wire.StormTopology, parts []part) (*D
 	if t.components, err = layOut(c, parts, t.workers); err != nil {
 		return nil, err
 	}
+	t.figures = weighResources(t.components)
 	return t, nil
 }
 

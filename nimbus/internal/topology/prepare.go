@@ -59,6 +59,11 @@ func Prepare(cluster conf.Map, s Submission) (*Definition, error) {
 }
 
 func prepare(cluster conf.Map, s Submission) (*Definition, error) {
+	end, err := admit(s.ConfJSON, s.Code)
+	if err != nil {
+		return nil, err
+	}
+	defer end()
 	submitted, err := readSubmitted(s.ConfJSON)
 	if err != nil {
 		return nil, fmt.Errorf("topology conf: %w", err)

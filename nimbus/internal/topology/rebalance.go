@@ -34,6 +34,11 @@ func (d *Definition) rebalance(cluster conf.Map, base *wire.StormBase, o *wire.R
 	if o.GetWaitSecs() < 0 {
 		return nil, nil, fmt.Errorf("wait_secs must not be negative, but is %d", o.GetWaitSecs())
 	}
+	end, err := admit(o.GetTopologyConfOverrides(), d.Code)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer end()
 	parts, err := readParts(d.Code)
 	if err != nil {
 		return nil, nil, err

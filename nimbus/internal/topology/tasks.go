@@ -38,10 +38,14 @@ func layOut(c conf.Map, parts []part, workers int) ([]Component, error) {
 		return nil, err
 	}
 	components := make([]Component, 0, len(parts)+len(system))
+	requests := 0
 	for _, p := range parts {
 		component, err := p.component(defaults)
 		if err != nil {
 			return nil, p.blame(err)
+		}
+		if requests += len(component.Request); requests > maxRequests {
+			return nil, parsedConf.Errorf("the components request more than %d resources together, which is the limit", maxRequests)
 		}
 		components = append(components, component)
 	}

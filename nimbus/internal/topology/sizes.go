@@ -1,0 +1,78 @@
+package topology
+
+import (
+	"github.com/dustin/go-humanize"
+
+	"github.com/nimbo-project/nimbo/internal/limits"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
+
+// What a request would take is estimated here, before it is parsed or built.
+
+const (
+	parsedConf limits.Name = "parsed_conf"
+
+	// maxParsedConf is for a submitted conf or overrides: about 400,000 list entries, or 60,000 small objects.
+	maxParsedConf = 24 << 20
+	// maxParsedParts is for the confs of all components together.
+	maxParsedParts = 48 << 20
+	// maxRequests is for the resources that each component requests, added up.
+	maxRequests = 500_000
+)
+
+// WeighConfs estimates the memory that the components' confs take when they are parsed.
+func WeighConfs(code *wire.StormTopology) (weight int64) {
+	add := func(common *wire.ComponentCommon) { weight += limits.WeighJSON(orZero(common).GetJSONConf()) }
+	for _, s := range orZero(code).Spouts {
+		add(orZero(s).Common)
+	}
+	for _, s := range orZero(code).StateSpouts {
+		add(orZero(s).Common)
+	}
+	for _, b := range orZero(code).Bolts {
+		add(orZero(b).Common)
+	}
+	return weight
+}
+
+// admit refuses a conf and code that are too large to parse, and otherwise waits for the turn to do so.
+func admit(confJSON string, code *wire.StormTopology) (end func(), err error) {
+	own := limits.WeighJSON(confJSON)
+	if own > maxParsedConf {
+		return nil, tooManyValues("the conf", own, maxParsedConf)
+	}
+	parts := WeighConfs(code)
+	if parts > maxParsedParts {
+		return nil, tooManyValues("the components' confs", parts, maxParsedParts)
+	}
+	return limits.Turn(own + limits.Weigh(code) + parts), nil
+}
+
+func tooManyValues(what string, weight int64, limit uint64) error {
+	return parsedConf.Errorf("there are too many values in %s: parsed, they would take %s, and the limit is %s; put large data in a blob",
+		what, humanize.IBytes(uint64(weight)), humanize.IBytes(limit))
+}
+
+// weighResources estimates what one worker's figures take in an assignment, if it runs every component.
+func weighResources(components []Component) (weight int64) {
+	const figure = 64
+	names := map[string]bool{}
+	for _, c := range components {
+		for name := range c.Request {
+			if !names[name] {
+				names[name] = true
+				weight += figure + int64(len(name))
+			}
+		}
+	}
+	return weight
+}
+
+// AssignmentSize returns how many executors there are under the base, and the most that the figures of its workers take
+// in bytes, if there are that many slots.
+func (d *Definition) AssignmentSize(base *wire.StormBase, slots int) (executors int, figures int64) {
+	for _, c := range d.components {
+		executors += c.executors(base.ComponentExecutors)
+	}
+	return executors, d.figures * int64(min(max(int(base.NumWorkers), 0), executors, slots))
+}
