@@ -18,8 +18,12 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// maxReported bounds the memory of which unreadable nodes have been logged.
-const maxReported = 10_000
+const (
+	// maxReported bounds the memory of which unreadable nodes have been logged.
+	maxReported = 10_000
+	// maxListings is how many callers decode all the cluster's assignments at a time.
+	maxListings = 4
+)
 
 // State reads and writes Storm's nodes. A node that cannot be decoded is logged once and counts as absent.
 type State struct {
@@ -28,6 +32,7 @@ type State struct {
 
 	reportBudget *limits.Budget
 	reportReads  *semaphore.Weighted
+	listings     *semaphore.Weighted
 
 	mu       sync.Mutex
 	reported map[string]bool
@@ -39,6 +44,7 @@ func New(zk coord.Client, log *slog.Logger) *State {
 		zk: zk, log: log, reported: map[string]bool{},
 		reportBudget: reportMemory.NewBudget("workers' statistics and errors", limits.AllMemory()/8),
 		reportReads:  semaphore.NewWeighted(readsOfAll),
+		listings:     semaphore.NewWeighted(maxListings),
 	}
 }
 
@@ -53,6 +59,12 @@ func (s *State) IDs(ctx context.Context) ([]string, error) {
 // Topologies returns the live topologies that keep accepts, in the order of their ids and without their definitions.
 // A nil keep accepts all.
 func (s *State) Topologies(ctx context.Context, keep func(*wire.StormBase) bool) ([]*topology.Topology, error) {
+	if keep == nil {
+		if err := s.listings.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer s.listings.Release(1)
+	}
 	ids, err := s.IDs(ctx)
 	if err != nil {
 		return nil, err
