@@ -43,6 +43,17 @@ func (t Topology) unassigned(e assignment.Executor) bool {
 	return !ok
 }
 
+// spoutStatus says why the topology will never emit a tuple from a spout, or is empty.
+func (t Topology) spoutStatus() string {
+	switch {
+	case t.Definition.RunsSpout(t.Base.ComponentExecutors):
+		return ""
+	case len(t.Definition.Code.Spouts) == 0:
+		return "Has no input: no spout can run, because it has none"
+	}
+	return "Has no input: no spout can run, because each has a parallelism of 0"
+}
+
 // survey sorts a topology's workers into those that survive and those that do not.
 func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 	executors := t.Definition.Executors(t.Base.ComponentExecutors)

@@ -39,7 +39,7 @@ type Result struct {
 	// Assignments holds those that changed, by topology id. None takes a slot that another topology
 	// held in the snapshot, so they can be written one by one. The next round hands out what they freed.
 	Assignments map[string]*assignment.Assignment
-	// Status says why a topology is short of workers, by topology id.
+	// Status says why a topology is short of workers, or has no spout that can run, by topology id.
 	Status    map[string]string
 	Blacklist Blacklist
 }
@@ -74,6 +74,7 @@ func (p *Planner) Round(s Snapshot) Result {
 			continue
 		}
 		result.guard(t.ID, func() {
+			result.explain(t.ID, t.spoutStatus())
 			if t.settled(slots, s.Supervisors) {
 				return
 			}
@@ -98,15 +99,24 @@ func (p *Planner) Round(s Snapshot) Result {
 	for _, pl := range plans {
 		result.guard(pl.ID, func() {
 			workers, exhausted := free.place(p.scheduler, pl)
-			if status := pl.status(workers, exhausted); status != "" {
-				result.Status[pl.ID] = status
-			}
+			result.explain(pl.ID, pl.status(workers, exhausted))
 			if a := pl.assign(workers, s, p.codeDir); a != nil {
 				result.Assignments[pl.ID] = a
 			}
 		})
 	}
 	return result
+}
+
+// explain adds a sentence, unless it is empty, to a topology's status.
+func (r Result) explain(id, sentence string) {
+	if sentence == "" {
+		return
+	}
+	if before := r.Status[id]; before != "" {
+		sentence = before + ". " + sentence
+	}
+	r.Status[id] = sentence
 }
 
 // guard confines a panic to the topology that caused it.

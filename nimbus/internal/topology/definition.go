@@ -71,7 +71,7 @@ func (d *Definition) Base(now time.Time, status wire.TopologyStatus) *wire.Storm
 		NumWorkers:         toInt32(d.workers),
 		ComponentExecutors: make(map[string]int32, len(d.components)),
 		LaunchTimeSecs:     new(toInt32(now.Unix())),
-		Owner:              new(d.Conf.String(keyUser)),
+		Owner:              new(d.Owner()),
 		Principal:          new(d.Conf.String(keyPrincipal)),
 		ComponentDebug:     map[string]*wire.DebugOptions{}, // workers dereference it
 	}
@@ -83,6 +83,9 @@ func (d *Definition) Base(now time.Time, status wire.TopologyStatus) *wire.Storm
 	}
 	return base
 }
+
+// Owner returns the user for whom supervisors run the topology.
+func (d *Definition) Owner() string { return d.Conf.String(keyUser) }
 
 // MappedKeys returns the keys of a conf's topology.blobstore.map, sorted.
 func MappedKeys(c conf.Map) []string { return sortedKeys(c.Map(keyBlobs)) }
@@ -99,6 +102,13 @@ func (d *Definition) Needs() []string { return sortedSet(MappedKeys(d.Conf), Dep
 func (d *Definition) UploadedJars() []string {
 	return slices.DeleteFunc(sortedSet(d.Code.DependencyJars), func(key string) bool {
 		return !strings.HasPrefix(key, "dep-") || strings.Contains(key, "/")
+	})
+}
+
+// RunsSpout reports whether a spout has an executor, with counts as for [Definition.Executors]. Storm runs no state spout.
+func (d *Definition) RunsSpout(counts map[string]int32) bool {
+	return slices.ContainsFunc(d.components, func(c Component) bool {
+		return c.Spout && c.executors(counts) > 0 && d.Code.Spouts[c.ID] != nil
 	})
 }
 
