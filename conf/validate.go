@@ -41,7 +41,7 @@ func (k kind) accepts(v any) bool {
 // complaint continues a sentence that starts with key.
 func (k kind) complaint(key string, v any) string {
 	if !showable(key, plain(v)) {
-		return "must be " + k.name
+		return "must be " + k.name + k.culprit(v)
 	}
 	text := "must be " + k.name + ", not " + show(v)
 	if s, ok := v.(string); ok {
@@ -50,6 +50,20 @@ func (k kind) complaint(key string, v any) string {
 		}
 	}
 	return text
+}
+
+// culprit names the entry that keeps a map out of the kind, without its value. It is empty if v is no such map.
+func (k kind) culprit(v any) string {
+	entries, _ := plain(v).(map[string]any)
+	if !k.accepts(map[string]any{}) {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if !k.accepts(map[string]any{name: entries[name]}) {
+			return "; see its entry " + show(name)
+		}
+	}
+	return ""
 }
 
 var (

@@ -13,10 +13,6 @@ import (
 
 // checkPolicy applies the rules that the cluster's operator sets.
 func checkPolicy(cluster, submitted conf.Map, parts []part) error {
-	const noSymlinks = "storm.disable.symlinks"
-	if cluster.Bool(noSymlinks) && len(submitted.Map(keyBlobs)) > 0 {
-		return fmt.Errorf("%s must be empty: blobs reach workers as symbolic links, and the cluster sets %s", keyBlobs, noSymlinks)
-	}
 	if err := runValidator(cluster, parts); err != nil {
 		return err
 	}
@@ -49,6 +45,9 @@ func runValidator(cluster conf.Map, parts []part) error {
 // checkHeap refuses a component that fits no worker. As in Storm, the
 // cluster's default requests do not count.
 func checkHeap(cluster, submitted conf.Map, parts []part) error {
+	if err := checkRequestSizes(submitted, parts); err != nil {
+		return err
+	}
 	limit, ok := submitted.Float(keyMaxHeap)
 	if !ok {
 		if limit, ok = cluster.Float(keyMaxHeap); !ok {
@@ -89,34 +88,46 @@ func checkQuotas(cluster, submitted conf.Map, parts []part) error {
 func checkQuota(cluster conf.Map, key string, requested int, what string) error {
 	limit, err := count(cluster, key, requested)
 	if err == nil && requested > limit {
-		return fmt.Errorf("the topology requests %d %s, but the cluster's %s is %d", requested, what, key, limit)
+		return limitQuota.Errorf("the topology requests %d %s, but the cluster's %s is %d", requested, what, key, limit)
 	}
 	return err
 }
 
-// check applies the rules that need the system components.
-func (d *Definition) check(parts []part) error {
-	executors := 0
-	for _, c := range d.components {
-		if executors += max(c.Hint, 0); executors > maxExecutors {
-			return fmt.Errorf("component %q: its parallelism hint of %d takes the topology over the limit of %d executors", c.ID, c.Hint, maxExecutors)
+// structureRules are those that need the system components. The parts are those of the inspected code.
+func structureRules(parts []part) []rule {
+	inputs := func(in *inspection) {
+		sources := in.sources()
+		for _, p := range parts {
+			checkInputs(p, sources, func(err error) { in.report(p.blame(err)) })
 		}
-		for _, name := range sortedKeys(c.Request) {
-			if !validAmount(c.Request[name]) {
-				return fmt.Errorf("component %q: it requests %v of %s; %s", c.ID, c.Request[name], name, amountRule)
+	}
+	return []rule{(*inspection).executors, (*inspection).amounts, (*inspection).sharedMemory, inputs}
+}
+
+func (in *inspection) executors() {
+	executors := 0
+	for _, c := range in.components {
+		if executors += max(c.Hint, 0); executors > maxExecutors {
+			in.report(limitTasks.Errorf("component %q: its parallelism hint of %d takes the topology over the limit of %d executors", c.ID, c.Hint, maxExecutors))
+			return
+		}
+	}
+}
+
+// amounts reports one amount of each component, since all may share the topology's.
+func (in *inspection) amounts() {
+	for _, c := range in.components {
+		var bad []string
+		for name, amount := range c.Request {
+			if !validAmount(amount) {
+				bad = append(bad, name)
 			}
 		}
-	}
-	if err := checkSharedMemory(d.Code); err != nil {
-		return err
-	}
-	sources := d.sources()
-	for _, p := range parts {
-		if err := checkInputs(p, sources); err != nil {
-			return p.blame(err)
+		if len(bad) > 0 {
+			name := slices.Min(bad)
+			in.refuse("component %q: it requests %v of %.256s; %s", c.ID, c.Request[name], name, amountRule)
 		}
 	}
-	return nil
 }
 
 const amountRule = "an amount must be from 0 to 1e18"
@@ -126,28 +137,27 @@ func validAmount(f float64) bool {
 	return !math.IsNaN(f) && f >= 0 && f <= 1e18
 }
 
-func checkSharedMemory(code *wire.StormTopology) error {
+func (in *inspection) sharedMemory() {
+	code := in.Code
 	for _, name := range sortedKeys(code.SharedMemory) {
 		m := code.SharedMemory[name]
 		if m == nil {
-			return fmt.Errorf("shared memory %q: its definition is missing", name)
-		}
-		if !validAmount(m.GetOnHeap()) || !validAmount(m.GetOffHeapWorker()) || !validAmount(m.GetOffHeapNode()) {
-			return fmt.Errorf("shared memory %q: %s", name, amountRule)
+			in.refuse("shared memory %q: its definition is missing", name)
+		} else if !validAmount(m.GetOnHeap()) || !validAmount(m.GetOffHeapWorker()) || !validAmount(m.GetOffHeapNode()) {
+			in.refuse("shared memory %q: %s", name, amountRule)
 		}
 	}
 	for _, id := range sortedKeys(code.ComponentToSharedMemory) {
 		names := slices.Sorted(slices.Values(code.ComponentToSharedMemory[id]))
 		for i, name := range names {
 			if code.SharedMemory[name] == nil {
-				return fmt.Errorf("component %q: it uses shared memory %q, which is not declared", id, name)
+				in.refuse("component %.200q: it uses shared memory %q, which is not declared", id, name)
 			}
 			if i > 0 && name == names[i-1] { // a Thrift set, which could not be written back
-				return fmt.Errorf("component %q: it lists shared memory %q twice", id, name)
+				in.refuse("component %.200q: it lists shared memory %q twice", id, name)
 			}
 		}
 	}
-	return nil
 }
 
 // A source is what a component offers to subscribers.
@@ -181,27 +191,25 @@ func (d *Definition) sources() map[string]source {
 	return sources
 }
 
-func checkInputs(p part, sources map[string]source) error {
+func checkInputs(p part, sources map[string]source, report func(error)) {
 	if p.spout && len(p.common.Inputs) > 0 {
-		return errors.New("a spout cannot have inputs")
+		report(errors.New("a spout cannot have inputs"))
 	}
 	seen := make(map[wire.GlobalStreamId]bool, len(p.common.Inputs))
 	for from, grouping := range p.common.Inputs {
 		s, ok := sources[from.ComponentId]
 		switch {
 		case !ok:
-			return fmt.Errorf("it subscribes to component %q, which does not exist", from.ComponentId)
+			report(fmt.Errorf("it subscribes to component %q, which does not exist", from.ComponentId))
 		case s.streams[from.StreamId] == nil:
-			return fmt.Errorf("it subscribes to stream %q, which component %q does not declare", from.StreamId, from.ComponentId)
+			report(fmt.Errorf("it subscribes to stream %q, which component %q does not declare", from.StreamId, from.ComponentId))
 		case seen[*from]: // each worker would keep one of the two groupings
-			return fmt.Errorf("it subscribes twice to stream %q of component %q", from.StreamId, from.ComponentId)
-		}
-		seen[*from] = true
-		for _, field := range grouping.Fields {
-			if !s.fields[field] {
-				return fmt.Errorf("it groups by field %q, which component %q does not declare", field, from.ComponentId)
+			report(fmt.Errorf("it subscribes twice to stream %q of component %q", from.StreamId, from.ComponentId))
+		default:
+			if i := slices.IndexFunc(grouping.Fields, func(field string) bool { return !s.fields[field] }); i >= 0 {
+				report(fmt.Errorf("it groups by field %q, which component %q does not declare", grouping.Fields[i], from.ComponentId))
 			}
 		}
+		seen[*from] = true
 	}
-	return nil
 }

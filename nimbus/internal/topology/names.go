@@ -27,7 +27,7 @@ func CheckName(name string) error {
 	case name == "":
 		return invalidf("the topology name is empty")
 	case len(name) > maxNameBytes:
-		return invalidf("topology name %.40q... has %d bytes; the limit is %d", name, len(name), maxNameBytes)
+		return invalid(limitName.Errorf("topology name %.40q... has %d bytes; the limit is %d", name, len(name), maxNameBytes))
 	case !utf8.ValidString(name):
 		return invalidf("topology name %q is not valid UTF-8", name)
 	}
@@ -38,6 +38,9 @@ func CheckName(name string) error {
 		if r > 0xFFEF { // every other character that ZooKeeper refuses is refused above
 			return invalidf("topology name %q contains %q, which a ZooKeeper path cannot hold", name, r)
 		}
+	}
+	if err := checkDirectoryName(name + "-1-1000000000"); err != nil { // its shortest id
+		return invalid(err)
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func (p *part) hint() int {
 
 // blame names the component in an error about it.
 func (p *part) blame(err error) error {
-	return fmt.Errorf("component %q: %w", p.id, err)
+	return fmt.Errorf("component %.200q: %w", p.id, err)
 }
 
 // readParts returns the components of code, sorted by id. Thrift's decoder
@@ -40,7 +40,7 @@ func readParts(code *wire.StormTopology) ([]part, error) {
 	}
 	n := len(code.Spouts) + len(code.Bolts) + len(code.StateSpouts)
 	if n > maxComponents {
-		return nil, fmt.Errorf("the topology has %d components; the limit is %d", n, maxComponents)
+		return nil, limitComponents.Errorf("the topology has %d components; the limit is %d", n, maxComponents)
 	}
 	parts := make([]part, 0, n)
 	for id, s := range code.Spouts {
@@ -128,7 +128,7 @@ func componentConf(common *wire.ComponentCommon) (conf.Map, error) {
 
 func parseConf(s string) (conf.Map, error) {
 	if len(s) > maxConfBytes {
-		return nil, fmt.Errorf("it has %d bytes; the limit is %d", len(s), maxConfBytes)
+		return nil, limitConf.Errorf("it has %d bytes; the limit is %d", len(s), maxConfBytes)
 	}
 	return conf.ParseJSON([]byte(s))
 }

@@ -3,8 +3,10 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -18,17 +20,36 @@ const (
 	maxWorkers    = 100_000
 	maxConsumers  = 100 // entries of topology.metrics.consumer.register
 	maxResources  = 100 // names in one topology.component.resources.map
+
+	maxResourceNameBytes = 256
+	maxRequests          = 500_000 // the amounts that components copy from the topology's resources map
+)
+
+const (
+	limitName       limits.Name = "topology_name"
+	limitConf       limits.Name = "topology_conf"
+	limitComponents limits.Name = "topology_components"
+	limitTasks      limits.Name = "topology_tasks" // and executors
+	limitWorkers    limits.Name = "topology_workers"
+	limitConsumers  limits.Name = "topology_consumers"
+	limitResources  limits.Name = "topology_resources"
+	limitQuota      limits.Name = "topology_quota"
 )
 
 // An InvalidError refuses a submission or a name. Clients receive it as
 // InvalidTopologyException.
-type InvalidError struct{ Msg string }
+type InvalidError struct {
+	Msg   string
+	cause error // which may name a limit
+}
 
 func (e *InvalidError) Error() string { return e.Msg }
 
-func invalidf(format string, args ...any) error {
-	return &InvalidError{Msg: fmt.Sprintf(format, args...)}
-}
+func (e *InvalidError) Unwrap() error { return e.cause }
+
+func invalid(cause error) error { return &InvalidError{Msg: cause.Error(), cause: cause} }
+
+func invalidf(format string, args ...any) error { return invalid(fmt.Errorf(format, args...)) }
 
 // A Submission is a topology as a client sent it, and who sent it.
 type Submission struct {
@@ -53,7 +74,7 @@ func Prepare(cluster conf.Map, s Submission) (*Definition, error) {
 	}
 	t, err := prepare(cluster, s)
 	if err != nil {
-		return nil, &InvalidError{Msg: err.Error()}
+		return nil, invalid(err)
 	}
 	return t, nil
 }
@@ -87,7 +108,9 @@ func prepare(cluster conf.Map, s Submission) (*Definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t, t.check(parts)
+	var first error
+	t.inspect(cluster, slices.Concat(structureRules(parts), supervisorRules), func(err error) { first = cmp.Or(first, err) })
+	return t, first
 }
 
 func readSubmitted(confJSON string) (conf.Map, error) {
@@ -113,7 +136,7 @@ func fixTasks(c conf.Map, code *wire.StormTopology, parts []part) (*wire.StormTo
 		restoreIntegers(p.conf)
 		confs[p.id] = string(p.conf.JSON())
 		if len(confs[p.id]) > maxConfBytes { // escaping grew it, and New would refuse it
-			return nil, p.blame(fmt.Errorf("its stored conf would exceed the limit of %d bytes", maxConfBytes))
+			return nil, p.blame(limitConf.Errorf("its stored conf would exceed the limit of %d bytes", maxConfBytes))
 		}
 	}
 	return withCommons(code, func(id string, common *wire.ComponentCommon) {

@@ -25,7 +25,7 @@ import (
 // Left to the caller: whether next's [MappedKeys] are readable.
 func (d *Definition) Rebalance(cluster conf.Map, base *wire.StormBase, o *wire.RebalanceOptions) (next *Definition, nextBase *wire.StormBase, err error) {
 	if next, nextBase, err = d.rebalance(cluster, base, orZero(o)); err != nil {
-		return nil, nil, &InvalidError{Msg: err.Error()}
+		return nil, nil, invalid(err)
 	}
 	return next, nextBase, nil
 }
@@ -63,8 +63,12 @@ func (d *Definition) rebalance(cluster conf.Map, base *wire.StormBase, o *wire.R
 }
 
 func checkWorkers(cluster conf.Map, workers int) error {
-	if workers < 0 || workers > maxWorkers {
-		return fmt.Errorf("num_workers must be from 0 to %d, not %d", maxWorkers, workers)
+	const rule = "num_workers must be from 0 to %d, not %d"
+	switch {
+	case workers < 0:
+		return fmt.Errorf(rule, maxWorkers, workers)
+	case workers > maxWorkers:
+		return limitWorkers.Errorf(rule, maxWorkers, workers)
 	}
 	return checkQuotas(cluster, conf.Map{keyWorkers: number(workers)}, nil)
 }
@@ -114,7 +118,7 @@ func (d *Definition) overridden(cluster, overrides conf.Map, resources map[strin
 		return d, nil
 	}
 	if len(after) > max(len(before), maxConfBytes) {
-		return nil, fmt.Errorf("conf overrides: the stored conf would exceed the limit of %d bytes", maxConfBytes)
+		return nil, limitConf.Errorf("conf overrides: the stored conf would exceed the limit of %d bytes", maxConfBytes)
 	}
 	// The stored conf has the cluster's default requests, which submission did not hold against the limit.
 	requests := append(sortedKeys(componentKeys), keyResources, keyMaxHeap)
@@ -127,7 +131,21 @@ func (d *Definition) overridden(cluster, overrides conf.Map, resources map[strin
 	if err != nil {
 		return nil, err
 	}
-	return next, next.check(parts)
+	return next, d.newFault(next, cluster, parts)
+}
+
+// newFault returns the first fault of next that d does not have. Another Nimbus may have accepted what this one would
+// not, and that is no reason to refuse a rebalance.
+func (d *Definition) newFault(next *Definition, cluster conf.Map, parts []part) (first error) {
+	rules := slices.Concat(structureRules(parts), supervisorRules, rebalanceRules)
+	known := map[string]bool{}
+	d.inspect(cluster, rules, func(err error) { known[err.Error()] = true })
+	next.inspect(cluster, rules, func(err error) {
+		if first == nil && !known[err.Error()] {
+			first = err
+		}
+	})
+	return first
 }
 
 // overrideResources writes the amounts into the components' confs: in parts,
@@ -145,7 +163,7 @@ func overrideResources(code *wire.StormTopology, parts []part, resources map[str
 			return nil, p.blame(err)
 		}
 		if after := p.conf.JSON(); len(after) > maxConfBytes {
-			return nil, p.blame(fmt.Errorf("its conf would be over the limit of %d bytes", maxConfBytes))
+			return nil, p.blame(limitConf.Errorf("its conf would be over the limit of %d bytes", maxConfBytes))
 		} else if !bytes.Equal(before, after) {
 			confs[id] = string(after)
 		}
@@ -244,7 +262,7 @@ func (d *Definition) mergeCounts(cluster conf.Map, counts, requested map[string]
 	}
 	if all > maxExecutors {
 		id := slices.MaxFunc(sortedKeys(counts), func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
-		return fmt.Errorf("component %q: %d executors take the topology over the limit of %d", id, counts[id], maxExecutors)
+		return limitTasks.Errorf("component %q: %d executors take the topology over the limit of %d", id, counts[id], maxExecutors)
 	}
 	return checkQuota(cluster, "nimbus.executors.perTopology", own, "executors")
 }

@@ -45,7 +45,7 @@ func overlayRequest(base map[string]float64, c conf.Map) (map[string]float64, er
 	case !ok && c[keyResources] != nil:
 		return nil, fmt.Errorf("%s must be a map from resource name to amount", keyResources)
 	case len(named) > maxResources:
-		return nil, fmt.Errorf("%s names %d resources; the limit is %d", keyResources, len(named), maxResources)
+		return nil, limitResources.Errorf("%s names %d resources; the limit is %d", keyResources, len(named), maxResources)
 	}
 	request, err := overlayKeys(base, c, componentKeys)
 	if err != nil {
@@ -65,6 +65,37 @@ func overlayRequest(base map[string]float64, c conf.Map) (map[string]float64, er
 		return nil, fmt.Errorf("%s: %w", keyResources, err)
 	}
 	return request, nil
+}
+
+// checkRequestSizes bounds the work of giving each component the resources that the topology's conf c names.
+func checkRequestSizes(c conf.Map, parts []part) error {
+	named, _ := c[keyResources].(map[string]any)
+	for name := range named {
+		if len(name) > maxResourceNameBytes {
+			return limitResources.Errorf("%s: the name %.40q... has %d bytes; the limit is %d", keyResources, name, len(name), maxResourceNameBytes)
+		}
+	}
+	copies := 0
+	for _, p := range parts {
+		if hasRequest(p.conf) {
+			copies++
+		}
+	}
+	if copies*len(named) > maxRequests {
+		return limitResources.Errorf("%s names %d resources for each of %d components with requests of their own; the limit is %d in all",
+			keyResources, len(named), copies, maxRequests)
+	}
+	return nil
+}
+
+// hasRequest reports whether c sets any resource.
+func hasRequest(c conf.Map) bool {
+	for key := range componentKeys {
+		if has(c, key) {
+			return true
+		}
+	}
+	return has(c, keyResources)
 }
 
 // overlayKeys returns base as changed by the given keys of c. If c has none of

@@ -77,7 +77,7 @@ func systemTasks(c conf.Map, workers int) (map[string]int, error) {
 func consumerTasks(c conf.Map) (map[string]int, error) {
 	entries := list(c, keyConsumers)
 	if len(entries) > maxConsumers {
-		return nil, fmt.Errorf("it has %d entries; the limit is %d", len(entries), maxConsumers)
+		return nil, limitConsumers.Errorf("it has %d entries; the limit is %d", len(entries), maxConsumers)
 	}
 	tasks, uses := map[string]int{}, map[string]int{}
 	for i, entry := range entries {
