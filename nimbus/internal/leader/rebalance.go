@@ -38,10 +38,13 @@ func (c *Changes) Rebalance(caller auth.Caller, t *topology.Topology, options *w
 
 // checkOverrides refuses what could not be stored when the wait is over, by which time the spouts would have stopped.
 func (c *Changes) checkOverrides(caller auth.Caller, t *topology.Topology, changed *topology.Definition) error {
+	before := topology.MappedKeys(t.Conf())
 	added := slices.DeleteFunc(topology.MappedKeys(changed.Conf), func(key string) bool {
-		return slices.Contains(topology.MappedKeys(t.Conf()), key)
+		_, found := slices.BinarySearch(before, key)
+		return found
 	})
-	if err := checkMappedBlobs(blobstore.As(c.fence.ctx, caller.OnBlobs()), c.store, added); err != nil {
+	rights := blobRights{store: c.store, storm: c.storm, owner: t.Base.GetOwner()}
+	if err := rights.checkMapped(blobstore.As(c.fence.ctx, caller.OnBlobs()), added); err != nil {
 		return err
 	}
 	room, err := c.follower.definitions.Admit(changed)

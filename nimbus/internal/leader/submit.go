@@ -117,9 +117,10 @@ func (s *Submissions) reserve(name string) (string, error) {
 
 func (s *Submissions) checkBlobs(caller auth.Caller, d *topology.Definition, jar string) error {
 	ctx := blobstore.As(s.fence.ctx, caller.OnBlobs())
+	rights := blobRights{store: s.parts.Store, storm: s.parts.Settings.Storm, owner: d.Owner()}
 	return cmp.Or(
-		checkMappedBlobs(ctx, s.parts.Store, topology.MappedKeys(d.Conf)),
-		checkDependencies(ctx, s.parts.Store, d.Code),
+		rights.checkMapped(ctx, topology.MappedKeys(d.Conf)),
+		rights.checkDependencies(ctx, d.Code),
 		s.parts.Transfers.CheckJar(ctx, jar))
 }
 
