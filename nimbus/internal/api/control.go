@@ -66,7 +66,12 @@ func (handlers) GetLogConfig(ctx context.Context, id string) (*wire.LogConfig, e
 }
 
 func (handlers) SetWorkerProfiler(ctx context.Context, id string, request *wire.ProfileRequest) error {
-	return do(ctx, id, func(c *call) error { return c.term.Tuning.Profile(id, request) })
+	return do(ctx, id, func(c *call) error {
+		if err := c.term.Tuning.CheckProfile(c.topology, request); err != nil {
+			return err
+		}
+		return c.term.Tuning.Profile(id, request)
+	})
 }
 
 func (handlers) GetComponentPendingProfileActions(ctx context.Context, id, component string, action wire.ProfileAction) ([]*wire.ProfileRequest, error) {
