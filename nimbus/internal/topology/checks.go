@@ -45,7 +45,7 @@ func runValidator(cluster conf.Map, parts []part) error {
 // checkHeap refuses a component that fits no worker. As in Storm, the
 // cluster's default requests do not count.
 func checkHeap(cluster, submitted conf.Map, parts []part) error {
-	if err := checkRequestSizes(submitted, parts); err != nil {
+	if err := checkResourceNames(submitted, len(parts)); err != nil { // before any request is worked out
 		return err
 	}
 	limit, ok := submitted.Float(keyMaxHeap)

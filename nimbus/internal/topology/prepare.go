@@ -21,8 +21,7 @@ const (
 	maxConsumers  = 100 // entries of topology.metrics.consumer.register
 	maxResources  = 100 // names in one topology.component.resources.map
 
-	maxResourceNameBytes = 256
-	maxRequests          = 500_000 // the amounts that components copy from the topology's resources map
+	maxResourceNameBytes = 256 << 20 // of the topology's resources map, times the components
 )
 
 const (

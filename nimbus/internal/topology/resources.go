@@ -67,35 +67,18 @@ func overlayRequest(base map[string]float64, c conf.Map) (map[string]float64, er
 	return request, nil
 }
 
-// checkRequestSizes bounds the work of giving each component the resources that the topology's conf c names.
-func checkRequestSizes(c conf.Map, parts []part) error {
+// checkResourceNames bounds the work of giving each component the resources that the topology's conf c names.
+func checkResourceNames(c conf.Map, components int) error {
 	named, _ := c[keyResources].(map[string]any)
+	bytes := 0
 	for name := range named {
-		if len(name) > maxResourceNameBytes {
-			return limitResources.Errorf("%s: the name %.40q... has %d bytes; the limit is %d", keyResources, name, len(name), maxResourceNameBytes)
-		}
+		bytes += len(name)
 	}
-	copies := 0
-	for _, p := range parts {
-		if hasRequest(p.conf) {
-			copies++
-		}
-	}
-	if copies*len(named) > maxRequests {
-		return limitResources.Errorf("%s names %d resources for each of %d components with requests of their own; the limit is %d in all",
-			keyResources, len(named), copies, maxRequests)
+	if components > 0 && bytes > maxResourceNameBytes/components {
+		return limitResources.Errorf("%s: its names take %d bytes for each of %d components; the limit is %d in all",
+			keyResources, bytes, components, maxResourceNameBytes)
 	}
 	return nil
-}
-
-// hasRequest reports whether c sets any resource.
-func hasRequest(c conf.Map) bool {
-	for key := range componentKeys {
-		if has(c, key) {
-			return true
-		}
-	}
-	return has(c, keyResources)
 }
 
 // overlayKeys returns base as changed by the given keys of c. If c has none of

@@ -2,13 +2,13 @@ package topology
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/limits"
+	"github.com/nimbo-project/nimbo/internal/test/heap"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
@@ -246,8 +246,7 @@ func TestRefusalsNameTheirLimits(t *testing.T) {
 		{limitWorkers, rebalanceError(t, running, &options{NumWorkers: new(int32(maxWorkers + 1))})},
 		{limitConsumers, submit("", consumers(maxConsumers+1, 1), nil)},
 		{limitResources, submit("", resourcesMap(series(maxResources+1, `"r%d":1`)), nil)},
-		{limitResources, submit("", resourcesMap(`"`+xs(maxResourceNameBytes+1)+`":1`), nil)},
-		{limitResources, submit("", resourcesMap(series(maxResources, `"r%d":1`)), addBolts(maxRequests/maxResources+1, resourcesMap(`"r0":2`)))},
+		{limitResources, submit("", resourcesMap(`"`+xs(1<<20)+`":1`), addBolts(maxResourceNameBytes>>20, ""))},
 		{limitQuota, submit(`{"nimbus.executors.perTopology":2}`, "", nil)},
 		{limitFileName, submit("", localname(xs(maxFileName+1)), nil)},
 		{limitJSON, submit("", `{"n":1`+strings.Repeat("0", maxNumberBytes)+`}`, nil)},
@@ -292,14 +291,10 @@ func TestValidationAllocatesInProportionToItsInput(t *testing.T) {
 			}
 		},
 	} {
-		allocated := func(n int) uint64 {
+		allocated := func(n int) int64 {
 			cluster, s := clusterWith(t, ""), submission("")
 			shape(n)(&s)
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			_, _ = Prepare(cluster, s) // a refusal has to be as cheap
-			runtime.ReadMemStats(&after)
-			return after.TotalAlloc - before.TotalAlloc
+			return heap.Allocated(func() { _, _ = Prepare(cluster, s) }) // a refusal has to be as cheap
 		}
 		if small, large := allocated(250), allocated(2000); large > 16*small {
 			t.Errorf("%s: 8 times the input takes %d bytes instead of %d", name, large, small)
