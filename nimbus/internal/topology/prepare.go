@@ -79,6 +79,9 @@ func Prepare(cluster conf.Map, s Submission) (*Definition, error) {
 }
 
 func prepare(cluster conf.Map, s Submission) (*Definition, error) {
+	if err := checkValues("the components' confs", WeighConfs(s.Code), maxParsedParts); err != nil {
+		return nil, err
+	}
 	end, err := admit(s.ConfJSON, s.Code)
 	if err != nil {
 		return nil, err

@@ -1,8 +1,6 @@
 package topology
 
 import (
-	"github.com/dustin/go-humanize"
-
 	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
@@ -10,8 +8,6 @@ import (
 // What a request would take is estimated here, before it is parsed or built.
 
 const (
-	parsedConf limits.Name = "parsed_conf"
-
 	// maxParsedConf is for a submitted conf or overrides: about 400,000 list entries, or 60,000 small objects.
 	maxParsedConf = 24 << 20
 	// maxParsedParts is for the confs of all components together.
@@ -35,22 +31,22 @@ func WeighConfs(code *wire.StormTopology) (weight int64) {
 	return weight
 }
 
-// admit refuses a conf and code that are too large to parse, and otherwise waits for the turn to do so.
-func admit(confJSON string, code *wire.StormTopology) (end func(), err error) {
-	own := limits.WeighJSON(confJSON)
-	if own > maxParsedConf {
-		return nil, tooManyValues("the conf", own, maxParsedConf)
+// checkValues refuses JSON of the weight if that is over the limit.
+func checkValues(what string, weight, limit int64) error {
+	if weight <= limit {
+		return nil
 	}
-	parts := WeighConfs(code)
-	if parts > maxParsedParts {
-		return nil, tooManyValues("the components' confs", parts, maxParsedParts)
-	}
-	return limits.Turn(own + limits.Weigh(code) + parts), nil
+	return limitConf.Errorf("there are too many values in the JSON of %s: parsed, they would take %d MiB, and the limit is %d MiB; put large data in a blob",
+		what, weight>>20, limit>>20)
 }
 
-func tooManyValues(what string, weight int64, limit uint64) error {
-	return parsedConf.Errorf("there are too many values in %s: parsed, they would take %s, and the limit is %s; put large data in a blob",
-		what, humanize.IBytes(uint64(weight)), humanize.IBytes(limit))
+// admit refuses a conf that is too large to parse, and otherwise waits for the turn to work on it and on the code.
+func admit(confJSON string, code *wire.StormTopology) (end func(), err error) {
+	weight := limits.WeighJSON(confJSON)
+	if err := checkValues("the conf", weight, maxParsedConf); err != nil {
+		return nil, err
+	}
+	return limits.Turn(weight + limits.Weigh(code) + WeighConfs(code)), nil
 }
 
 // weighResources estimates what one worker's figures take in an assignment, if it runs every component.

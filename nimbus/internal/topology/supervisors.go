@@ -52,7 +52,7 @@ const (
 	limitFileName limits.Name = "file_name"
 	limitJSON     limits.Name = "topology_conf_json"
 	limitCommand  limits.Name = "worker_command"
-	limitMemory   limits.Name = "topology_memory"
+	limitMemory   limits.Name = "topology_request"
 )
 
 // A rule reports each fault that it finds, in words that stay the same as long as the fault does.

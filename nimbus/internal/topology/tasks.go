@@ -27,7 +27,7 @@ type Component struct {
 // layOut returns the user and system components with their tasks numbered.
 func layOut(c conf.Map, parts []part, workers int) ([]Component, error) {
 	if workers > maxWorkers {
-		return nil, fmt.Errorf("%s is %d; the limit is %d", keyWorkers, workers, maxWorkers)
+		return nil, limitWorkers.Errorf("%s is %d; the limit is %d", keyWorkers, workers, maxWorkers)
 	}
 	system, err := systemTasks(c, workers)
 	if err != nil {
@@ -45,7 +45,7 @@ func layOut(c conf.Map, parts []part, workers int) ([]Component, error) {
 			return nil, p.blame(err)
 		}
 		if requests += len(component.Request); requests > maxRequests {
-			return nil, parsedConf.Errorf("the components request more than %d resources together, which is the limit", maxRequests)
+			return nil, limitResources.Errorf("the components request more than %d resources together, which is the limit", maxRequests)
 		}
 		components = append(components, component)
 	}
@@ -79,7 +79,7 @@ func numberTasks(components []Component) error {
 		c := &components[i]
 		if c.Tasks > maxTasks-total {
 			largest := slices.MaxFunc(components, func(a, b Component) int { return cmp.Compare(a.Tasks, b.Tasks) })
-			return fmt.Errorf("the topology is over the limit of %d tasks: component %q has %d", maxTasks, largest.ID, largest.Tasks)
+			return limitTasks.Errorf("the topology is over the limit of %d tasks: component %q has %d", maxTasks, largest.ID, largest.Tasks)
 		}
 		c.FirstTask = total + 1
 		total += c.Tasks
