@@ -37,10 +37,31 @@ type Member struct {
 	Bytes   int64     `json:"bytes"`
 	// Missing counts the copies that it should hold and does not.
 	Missing int `json:"missing"`
+	// Problem, if set, is why it can neither take uploads nor keep new copies.
+	Problem string `json:"problem,omitempty"`
 }
 
-// Member returns what this Nimbus last said, from memory. Scanned is zero before its first pass.
-func (m *Mirror) Member() Member { return *m.member.Load() }
+// maxDeclined keeps a member's node small.
+const maxDeclined = 256
+
+// report is the content of a member's node.
+type report struct {
+	Member
+	// Declined has the needed objects that it should hold and cannot for now, the newest first.
+	Declined []claim `json:"declined,omitempty"`
+}
+
+// declines reports whether it is no use to wait for this member to fetch the object.
+func (r report) declines(object string) bool {
+	return r.Problem != "" || slices.Contains(r.Declined, claimOf(object))
+}
+
+// Member returns what this Nimbus last said, and its Problem as of now, from memory. Scanned is zero before its first pass.
+func (m *Mirror) Member() Member {
+	member := m.report.Load().Member
+	member.Problem = m.currentProblem()
+	return member
+}
 
 func memberName(address string) string { return url.PathEscape(address) }
 
@@ -72,10 +93,11 @@ type publisher struct {
 	zk      coord.Client
 	session int64
 	written map[string][]byte
+	last    report
 }
 
 // publish writes what differs from the last time, or everything in a new session.
-func (p *publisher) publish(ctx context.Context, member Member, claims []claim) error {
+func (p *publisher) publish(ctx context.Context, member report, claims []claim) error {
 	session, err := p.zk.Session(ctx)
 	if err != nil {
 		return err
@@ -99,12 +121,20 @@ func (p *publisher) publish(ctx context.Context, member Member, claims []claim) 
 	if err := coord.Batches(ctx, p.zk, changes); err != nil {
 		return err
 	}
+	if member.Problem != p.last.Problem || !slices.Equal(member.Declined, p.last.Declined) {
+		// The others may have to stand in for this one. They watch the list of members, so the node is made anew.
+		path := membersDir + "/" + memberName(member.Address)
+		if err := p.zk.Multi(ctx, coord.Delete(path, coord.AnyVersion), coord.Create(path, nodes[path]).Ephemeral()); err != nil {
+			return err
+		}
+	}
+	p.last = member
 	p.session, p.written = session, nodes
 	return nil
 }
 
 // nodesOf returns the data of a Nimbus's nodes, by path.
-func nodesOf(member Member, claims []claim) (nodes map[string][]byte, err error) {
+func nodesOf(member report, claims []claim) (nodes map[string][]byte, err error) {
 	var lists [shards][]byte
 	slices.Sort(claims)
 	for _, c := range claims {
@@ -127,14 +157,43 @@ func (m *Mirror) members(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Replicas returns how many live Nimbuses have each content on disk, and how many Nimbuses are live. A count is at least
-// 1, since the bucket has it.
+// reports returns what the live Nimbuses say, by name, with this one's from memory.
+func (m *Mirror) reports(ctx context.Context) (map[string]report, error) {
+	names, err := m.members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	self := memberName(m.self)
+	reports := map[string]report{self: *m.report.Load()}
+	others := slices.DeleteFunc(names, func(name string) bool { return name == self })
+	return reports, coord.Each(ctx, m.zk, membersDir, others, func(name string, node coord.Node) error {
+		var r report
+		_ = json.Unmarshal(node.Data, &r) // one that cannot be read has no problem that we know of
+		reports[name] = r
+		return nil
+	})
+}
+
+// Replicas returns how many live Nimbuses have each content on disk. A count is at least 1, since the bucket has it.
+// Live is how many can come to have them all: it leaves out those that lack one and have said that they cannot hold it.
 func (m *Mirror) Replicas(ctx context.Context, contents ...blobstore.Content) (counts []int, live int, err error) {
 	holders, live, err := m.Holders(ctx, contents...)
 	for _, addresses := range holders {
 		counts = append(counts, max(len(addresses), 1))
 	}
-	return counts, live, err
+	if err != nil || !slices.ContainsFunc(counts, func(count int) bool { return count < live }) {
+		return counts, live, err
+	}
+	reports, err := m.reports(ctx)
+	for name, r := range reports {
+		for i, content := range contents {
+			if r.declines(content.Object) && !slices.Contains(holders[i], addressOf(name)) {
+				live--
+				break
+			}
+		}
+	}
+	return counts, max(live, 1), err
 }
 
 // Holders returns the sorted addresses of the live Nimbuses that have each content on disk, and how many are live.

@@ -3,6 +3,7 @@ package blobsync
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -24,14 +25,27 @@ var tempName = regexp.MustCompile(`^nimbo-\d+\.tmp$`)
 // directory is the files of a Mirror. Nothing is synced to disk, since a copy is verified before it is trusted.
 type directory struct {
 	path string
+	// writeAt and free stand for the file system's space, so that tests can make it small.
+	writeAt func(file *os.File, p []byte, offset int64) (int, error)
+	free    func() int64
 
-	mu   sync.Mutex
-	lock *os.File
+	mu        sync.Mutex
+	lock      *os.File
+	leftovers []string // temporary files that could not be removed
 }
 
 func openDirectory(path string) (*directory, error) {
-	d := &directory{path: path}
+	d := &directory{path: path, writeAt: (*os.File).WriteAt, free: func() int64 { return freeSpace(path) }}
 	return d, d.claim()
+}
+
+// freeSpace returns plenty if the file system does not say. A write will tell.
+func freeSpace(path string) int64 {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil || stat.Blocks == 0 {
+		return math.MaxInt64 / 2
+	}
+	return int64(min(float64(stat.Bavail)*float64(stat.Bsize), math.MaxInt64/2))
 }
 
 // claim creates and locks the directory, again if it was wiped since the last call.
@@ -50,6 +64,9 @@ func (d *directory) claim() error {
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		_ = lock.Close()
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return fmt.Errorf("lock the blobs directory (storm.local.dir): %w", err)
+		}
 		return fmt.Errorf("%s is in use by another Nimbo; give each its own storm.local.dir: %w", d.path, err)
 	}
 	if d.lock != nil {
@@ -90,6 +107,36 @@ func (d *directory) createTemp() (*os.File, error) {
 	return file, err
 }
 
+// removeTemp leaves a file that it cannot remove to the next probe.
+func (d *directory) removeTemp(path string) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.leftovers = append(d.leftovers, path)
+	}
+}
+
+// probe does what an upload would.
+func (d *directory) probe() error {
+	d.mu.Lock()
+	leftovers := d.leftovers
+	d.leftovers = nil
+	d.mu.Unlock()
+	for _, path := range leftovers {
+		d.removeTemp(path)
+	}
+	if err := d.claim(); err != nil {
+		return err
+	}
+	file, err := d.createTemp()
+	if err != nil {
+		return err
+	}
+	defer d.removeTemp(file.Name())
+	_, err = d.writeAt(file, []byte{0}, 0) // a full disk may still take an empty file
+	return errors.Join(err, file.Close())
+}
+
 // publish gives a temporary file its object's name.
 func (d *directory) publish(file *os.File, object string) (os.FileInfo, error) {
 	info, err := file.Stat()
@@ -102,26 +149,32 @@ func (d *directory) publish(file *os.File, object string) (os.FileInfo, error) {
 // inventory removes an earlier process's temporary files and returns its copies, oldest first.
 func (d *directory) inventory() ([]os.FileInfo, error) {
 	entries, err := d.entries()
+	if err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
 		if tempName.MatchString(entry.Name()) {
 			d.remove(entry.Name())
 		}
 	}
-	copies := copiesAmong(entries)
+	copies, err := copiesAmong(entries)
 	slices.SortFunc(copies, func(a, b os.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
 	return copies, err
 }
 
-func copiesAmong(entries []os.DirEntry) (copies []os.FileInfo) {
+// copiesAmong fails rather than leave out a file that may be there.
+func copiesAmong(entries []os.DirEntry) (copies []os.FileInfo, err error) {
 	for _, entry := range entries {
 		if !blobstore.IsObject(entry.Name()) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
 			copies = append(copies, info)
+		} else if !errors.Is(err, os.ErrNotExist) {
+			return nil, err
 		}
 	}
-	return copies
+	return copies, nil
 }
 
 // entries returns the regular files, in no order.

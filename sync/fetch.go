@@ -18,6 +18,8 @@ const (
 	rangeSize      = 16 << 20
 	parallelRanges = 4
 	bufferSize     = 256 << 10
+	// verifyBufferSize is small because no budget counts the copies that are checked at once.
+	verifyBufferSize = 32 << 10
 )
 
 var (
@@ -27,8 +29,10 @@ var (
 
 // fetch fills a file from parallel ranges of the bucket, while any number of readers stream from it.
 type fetch struct {
-	file *os.File
-	done chan struct{}
+	dir    *directory
+	file   *os.File
+	cancel context.CancelCauseFunc
+	done   chan struct{}
 
 	mu       sync.Mutex
 	filled   []int64       // bytes written of each range
@@ -37,23 +41,36 @@ type fetch struct {
 	err      error         // set before done closes
 }
 
-// startFetch needs the lock, and room for the content.
-func (m *Mirror) startFetch(content blobstore.Content) (*localCopy, error) {
+// startFetch evicts nothing unless it succeeds. It needs the lock.
+func (m *Mirror) startFetch(content blobstore.Content, free int64, mayEvict bool) (*localCopy, error) {
 	if err := m.ctx.Err(); err != nil {
+		return nil, err
+	}
+	victims, err := m.admit(content, free, mayEvict)
+	if err != nil {
 		return nil, err
 	}
 	file, err := m.dir.createTemp()
 	if err != nil {
 		return nil, err
 	}
-	f := &fetch{file: file, done: make(chan struct{}), filled: make([]int64, (content.Size+rangeSize-1)/rangeSize)}
+	m.evict(victims...)
+	ctx, cancel := context.WithCancelCause(m.ctx)
+	f := &fetch{
+		dir: m.dir, file: file, cancel: cancel, done: make(chan struct{}),
+		filled: make([]int64, (content.Size+rangeSize-1)/rangeSize),
+	}
 	c := m.add(content.Object, content.Size)
 	c.fetch = f
+	m.fetches[f] = true
 	m.fetching += c.size
-	m.fetches.Go(func() {
-		err := f.fill(m.ctx, m.store, content)
+	m.fetchers.Go(func() {
+		defer cancel(nil)
+		err := f.fill(ctx, m.store, content)
 		if err == nil {
 			err = verify(file, content)
+		} else if ctx.Err() != nil {
+			err = context.Cause(ctx)
 		}
 		m.endFetch(c, f, err)
 	})
@@ -65,6 +82,7 @@ func (m *Mirror) endFetch(c *localCopy, f *fetch, err error) {
 	defer m.mu.Unlock()
 	defer close(f.done)
 	defer f.file.Close()
+	delete(m.fetches, f)
 	m.fetching -= c.size
 	if err == nil {
 		info, publishErr := m.dir.publish(f.file, c.object)
@@ -75,8 +93,10 @@ func (m *Mirror) endFetch(c *localCopy, f *fetch, err error) {
 		err = fmt.Errorf("name the local copy: %w", publishErr)
 	}
 	f.err = err
-	_ = os.Remove(f.file.Name())
+	m.dir.removeTemp(f.file.Name())
 	m.drop(c)
+	m.setBack(c.object)
+	m.changed.Raise()
 }
 
 func (f *fetch) fill(ctx context.Context, store *blobstore.Store, content blobstore.Content) error {
@@ -103,7 +123,7 @@ func (f *fetch) copyRange(offset int64, body io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if _, err := f.file.WriteAt(buffer[:n], offset); err != nil {
+		if _, err := f.dir.writeAt(f.file, buffer[:n], offset); err != nil {
 			return fmt.Errorf("write the local copy: %w", err)
 		}
 		f.advance(int(offset/rangeSize), int64(n))
@@ -153,10 +173,9 @@ func (f *fetch) await(ctx context.Context, n int64) error {
 
 // verify reads a whole file and compares it with the content's size and checksum.
 func verify(file *os.File, content blobstore.Content) error {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+	buffer := make([]byte, min(content.Size+1, verifyBufferSize))
 	sum := crc32.New(castagnoli)
-	size, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, content.Size+1), buffer[:])
+	size, err := io.CopyBuffer(sum, io.NewSectionReader(file, 0, content.Size+1), buffer)
 	if err == nil && (size != content.Size || sum.Sum32() != content.CRC32C) {
 		return mismatch(content)
 	}

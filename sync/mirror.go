@@ -30,29 +30,48 @@ type Mirror struct {
 	maxBytes int64
 	factor   int
 	interval time.Duration
+	budget   budget
+	// probeInterval is the time between two probes of the disk.
+	probeInterval time.Duration
+	neededKeys    func(context.Context, []*blobstore.Record) map[string]bool // may be nil
 
-	ctx     context.Context // of fetches, which outlive the call that starts them
-	stop    context.CancelFunc
-	fetches sync.WaitGroup
-	changed loop.Signal
-	spooled atomic.Int64
-	member  atomic.Pointer[Member] // as of the latest pass
+	ctx      context.Context // of fetches, which outlive the call that starts them
+	stop     context.CancelFunc
+	fetchers sync.WaitGroup
+	changed  loop.Signal
+	parking  parking
+	streams  chan struct{} // has an element for each chunk on its way from the bucket
+	spooled  atomic.Int64
+	report   atomic.Pointer[report] // as of the latest pass
+	problem  atomic.Pointer[string] // nil while the disk works
+	rescan   atomic.Bool            // the disk has had a problem since the latest scan
 
 	mu       sync.Mutex
 	copies   map[string]*localCopy // by object
 	recency  list.List             // of the complete copies, most recently used first
 	bytes    int64                 // of all copies, fetches under way included
-	fetching int64                 // bytes of those fetches, which cannot be evicted
+	fetches  map[*fetch]bool       // under way
+	fetching int64                 // their bytes
+	setbacks map[string]setback    // by object
+	// needed has the objects that live topologies need, each with its latest commit. The other copies are cold.
+	needed map[string]blobstore.Revision
+	// Commits after freshAfter may evict cold copies.
+	freshAfter blobstore.Revision
 	// committing counts, by size, the spools that are about to become copies. Content of such a size is not prefetched.
-	committing map[int64]int
+	committing  map[int64]int
+	spools      int       // that are open
+	squeezed    time.Time // when an upload last found the disk full
+	peakSpooled int64     // the most bytes in spools since that began
 }
 
 // localCopy is one object's file. Its fields are guarded by the Mirror's lock.
 type localCopy struct {
 	object string
 	size   int64
-	fetch  *fetch        // set until the copy is complete
-	recent *list.Element // set from then on
+	// revision is that of its latest record, once one has been seen.
+	revision blobstore.Revision
+	fetch    *fetch        // set until the copy is complete
+	recent   *list.Element // set from then on
 	// completed is when the file got its name, and wanted is the start of the last pass that found a record for it.
 	completed, wanted time.Time
 	// verified is the modification time that the file had when its bytes were known to be right.
@@ -71,9 +90,12 @@ func Open(settings *conf.Settings, self string, store *blobstore.Store, zk coord
 	m := &Mirror{
 		dir: dir, store: store, zk: zk, log: log, self: self,
 		maxBytes: settings.MirrorMaxBytes, factor: settings.Store.Replication, interval: settings.SyncInterval,
-		changed: loop.NewSignal(), copies: map[string]*localCopy{}, committing: map[int64]int{},
+		budget: processBudget(), probeInterval: probeInterval, changed: loop.NewSignal(),
+		copies: map[string]*localCopy{}, fetches: map[*fetch]bool{}, setbacks: map[string]setback{}, committing: map[int64]int{},
 	}
-	m.member.Store(&Member{Address: self})
+	m.parking.limit = m.budget.parked
+	m.streams = make(chan struct{}, m.budget.streams)
+	m.report.Store(&report{Member: Member{Address: self}})
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.adopt(); err != nil {
 		return nil, errors.Join(err, m.Close())
@@ -89,7 +111,7 @@ func (m *Mirror) adopt() error {
 		c := m.add(file.Name(), file.Size())
 		c.recent = m.recency.PushFront(c)
 	}
-	m.evict(m.maxBytes)
+	m.trim()
 	return err
 }
 
@@ -98,8 +120,17 @@ func (m *Mirror) Close() error {
 	m.mu.Lock()
 	m.stop()
 	m.mu.Unlock()
-	m.fetches.Wait()
+	m.fetchers.Wait()
 	return m.dir.close()
+}
+
+// withDescriptor calls open, and once more if idle readers have a descriptor that it lacks.
+func (m *Mirror) withDescriptor(open func() (*os.File, error)) (*os.File, error) {
+	file, err := open()
+	if isShortage(err) && m.parking.closeOldest() {
+		return open()
+	}
+	return file, err
 }
 
 // add needs the lock.
@@ -130,24 +161,16 @@ func (m *Mirror) drop(c *localCopy) {
 	}
 }
 
-// discard drops a copy that turned out to be unusable.
+// discard drops a copy that turned out to be damaged or gone.
 func (m *Mirror) discard(c *localCopy, cause error) {
 	m.mu.Lock()
 	current := c.fetch == nil && m.copies[c.object] == c // a fetch cleans up after itself
 	if current {
 		m.drop(c)
+		m.setBack(c.object)
 	}
 	m.mu.Unlock()
 	if current && !errors.Is(cause, os.ErrNotExist) {
 		m.log.Warn("replacing a local copy from the bucket", "object", c.object, "cause", cause)
 	}
-}
-
-// evict drops the least recently used copies until at most limit bytes remain. If that is not possible, it drops none
-// and returns false. It needs the lock.
-func (m *Mirror) evict(limit int64) bool {
-	for m.fetching <= limit && m.bytes > limit {
-		m.drop(m.recency.Back().Value.(*localCopy))
-	}
-	return m.bytes <= limit
 }

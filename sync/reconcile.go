@@ -1,8 +1,11 @@
 package blobsync
 
 import (
+	"cmp"
 	"context"
-	"hash/fnv"
+	"errors"
+	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -16,6 +19,10 @@ const (
 	parallelFetches = 8
 	// minPause is the least time between two passes. Under a stream of commits, each pass deals with many.
 	minPause = 50 * time.Millisecond
+	// neededWait is how long a pass waits to learn what topologies need.
+	neededWait = time.Second
+	// stalledPause is the time until the next pass when a fetch could not start for a passing reason.
+	stalledPause = time.Second
 )
 
 // reconciler brings the mirror in line with the store. Every pass compares all of both, so a notification only makes
@@ -25,17 +32,20 @@ type reconciler struct {
 	publisher publisher
 	scanned   time.Time
 	queued    loop.Signal
+	stalled   loop.Signal // a worker could not start a fetch
 
 	// Guarded by the Mirror's lock.
-	queue  []*blobstore.Record // to fetch, from the end
-	failed map[string]bool     // objects not to try again until the next scan
+	queue    []*blobstore.Record // to fetch, from the end
+	compared bool                // there has been a pass
 }
 
 // Run reconciles the directory with the store until ctx ends: on every change, and at the sync interval regardless.
+// It also probes the disk, for Member's Problem.
 func (m *Mirror) Run(ctx context.Context) {
-	r := &reconciler{Mirror: m, publisher: publisher{zk: m.zk}, queued: loop.NewSignal()}
+	r := &reconciler{Mirror: m, publisher: publisher{zk: m.zk}, queued: loop.NewSignal(), stalled: loop.NewSignal()}
 	var workers sync.WaitGroup
-	for range parallelFetches {
+	workers.Go(func() { m.watchDisk(ctx) })
+	for range min(parallelFetches, m.budget.fetches/2) { // the rest are for downloads
 		workers.Go(func() { r.prefetch(ctx) })
 	}
 	loop.Run(ctx, m.log, "syncing local copies", r.step)
@@ -55,12 +65,14 @@ func (r *reconciler) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if time.Since(r.scanned) >= r.interval {
-		if err := r.scan(); err != nil {
-			return err
+	if r.rescan.Swap(false) || time.Since(r.scanned) >= r.interval {
+		if err = r.scan(); err != nil {
+			r.rescan.Store(true)
 		}
 	}
-	if err := r.pass(ctx); err != nil {
+	// The others have to hear from a Nimbus that cannot read its directory, too.
+	retry, passErr := r.pass(ctx)
+	if err := errors.Join(err, passErr); err != nil {
 		return err
 	}
 	loop.Sleep(ctx, max(minPause, min(4*time.Since(began), time.Second)))
@@ -68,13 +80,16 @@ func (r *reconciler) step(ctx context.Context) error {
 	case <-committed:
 	case <-joined:
 	case <-r.changed:
-	case <-time.After(r.interval - time.Since(r.scanned)):
+	case <-r.stalled:
+		loop.Sleep(ctx, stalledPause)
+	case <-time.After(time.Until(retry)):
 	case <-ctx.Done():
 	}
 	return nil
 }
 
-// scan makes the mirror's idea of its files true, and has the next pass repeat all that it claims.
+// scan makes the mirror's idea of its files true, and has the next pass repeat all that it claims. It changes nothing
+// unless it has seen the whole directory.
 func (r *reconciler) scan() error {
 	began := time.Now()
 	if err := r.dir.claim(); err != nil {
@@ -84,47 +99,95 @@ func (r *reconciler) scan() error {
 	if err != nil {
 		return err
 	}
-	files := copiesAmong(entries)
+	files, err := copiesAmong(entries)
+	if err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	whole := make(map[string]bool, len(files))
 	for _, file := range files {
-		if c := r.copies[file.Name()]; c == nil {
-			r.dir.remove(file.Name())
-		} else {
-			whole[c.object] = file.Size() == c.size
+		c := r.copies[file.Name()]
+		if c == nil {
+			// It may be a good copy that was out of sight for a while. The pass drops it if no record points at it.
+			if _, err := os.Stat(r.dir.file(file.Name())); err != nil { // dropped since the listing
+				continue
+			}
+			c = r.add(file.Name(), file.Size())
+			c.recent = r.recency.PushBack(c)
 		}
+		whole[c.object] = file.Size() == c.size
 	}
 	for object, c := range r.copies {
 		if !whole[object] && c.fetch == nil && c.completed.Before(began) {
 			r.drop(c)
 		}
 	}
-	r.scanned, r.failed, r.publisher.session = began, map[string]bool{}, 0
+	r.trim()
+	maps.DeleteFunc(r.setbacks, func(_ string, s setback) bool { return began.Sub(s.retry) > 2*maxBackoff })
+	r.scanned = began
+	r.publisher.session = 0
 	return nil
 }
 
-func (r *reconciler) pass(ctx context.Context) error {
+// pass returns when the next one is due, if nothing changes.
+func (r *reconciler) pass(ctx context.Context) (due time.Time, err error) {
 	began := time.Now()
 	records, revision, err := r.store.Records(ctx)
 	if err != nil {
-		return err
+		return due, err
 	}
-	members, err := r.members(ctx)
+	members, err := r.reports(ctx)
 	if err != nil {
-		return err
+		return due, err
 	}
-	member := Member{Address: r.self, Revision: revision, Scanned: r.scanned.UTC().Truncate(time.Second)}
-	claims := r.compare(records, newPlacement(members, memberName(r.self)), began, &member)
-	r.member.Store(&member)
+	needed := r.findNeeded(ctx, records)
+	own := report{Member: Member{
+		Address: r.self, Revision: revision, Scanned: r.scanned.UTC().Truncate(time.Second), Problem: r.currentProblem(),
+	}}
+
+	r.mu.Lock()
+	if !r.compared {
+		r.compared = true
+		r.freshAfter = revision
+	}
+	r.needed = needed
+	claims := r.compare(records, newPlacement(members, memberName(r.self)), began, &own.Member)
+	own.Declined = r.declined()
+	due = r.nextDue()
+	r.mu.Unlock()
+
+	r.report.Store(&own)
 	r.queued.Raise()
-	return r.publisher.publish(ctx, member, claims)
+	return due, r.publisher.publish(ctx, own, claims)
 }
 
-// compare queues what is missing, drops what no record points at, and counts the rest.
-func (r *reconciler) compare(records []*blobstore.Record, place placement, read time.Time, member *Member) (claims []claim) {
+// findNeeded returns the objects that live topologies need. While all blobs fit with ease it makes no difference.
+func (r *reconciler) findNeeded(ctx context.Context, records []*blobstore.Record) map[string]blobstore.Revision {
+	var total int64
+	for _, record := range records {
+		total += record.Size
+	}
+	free := r.dir.free()
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	ample := total < min(r.maxBytes, r.bytes+free-minRoom)/2 && len(r.setbacks) == 0
+	r.mu.Unlock()
+	if ample || r.neededKeys == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, neededWait)
+	defer cancel()
+	keys, needed := r.neededKeys(ctx, records), map[string]blobstore.Revision{}
+	for _, record := range records {
+		if keys[record.Key] && record.Revision.Compare(needed[record.Object]) > 0 {
+			needed[record.Object] = record.Revision
+		}
+	}
+	return needed
+}
+
+// compare queues what is missing, drops what no record points at, and counts the rest. It needs the lock.
+func (r *reconciler) compare(records []*blobstore.Record, place placement, read time.Time, member *Member) (claims []claim) {
 	r.queue = nil
 	missing := map[string]bool{} // keys can share an object
 	for _, record := range records {
@@ -134,6 +197,7 @@ func (r *reconciler) compare(records []*blobstore.Record, place placement, read 
 			c = nil
 		} else if c != nil {
 			c.wanted = read
+			c.revision = later(c.revision, record.Revision)
 		}
 		factor := int(record.Replication)
 		if factor <= 0 {
@@ -145,8 +209,10 @@ func (r *reconciler) compare(records []*blobstore.Record, place placement, read 
 			r.queue = append(r.queue, record)
 		}
 	}
-	// The newest go first: a submit may be waiting for them.
-	slices.SortFunc(r.queue, func(a, b *blobstore.Record) int { return a.Revision.Compare(b.Revision) })
+	// The needed go first, and the newest: a submit may be waiting for them.
+	slices.SortFunc(r.queue, func(a, b *blobstore.Record) int {
+		return cmp.Or(r.needed[a.Object].Compare(r.needed[b.Object]), a.Revision.Compare(b.Revision))
+	})
 	for _, c := range r.copies {
 		switch {
 		case c.fetch != nil:
@@ -160,83 +226,9 @@ func (r *reconciler) compare(records []*blobstore.Record, place placement, read 
 	return claims
 }
 
-func (r *reconciler) prefetch(ctx context.Context) {
-	for {
-		record, f := r.startNext()
-		if f == nil {
-			select {
-			case <-r.queued:
-				continue
-			case <-ctx.Done():
-				return
-			}
-		}
-		r.queued.Raise() // for the next worker
-		select {
-		case <-f.done:
-		case <-ctx.Done():
-			return
-		}
-		if f.err != nil {
-			r.log.Warn("cannot fetch a local copy", "key", record.Key, "error", f.err)
-			r.mu.Lock()
-			r.failed[record.Object] = true
-			r.mu.Unlock()
-		}
+func later(a, b blobstore.Revision) blobstore.Revision {
+	if a.Compare(b) > 0 {
+		return a
 	}
-}
-
-// startNext never evicts: a copy that a client asked for is worth more than one that none has.
-func (r *reconciler) startNext() (*blobstore.Record, *fetch) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for len(r.queue) > 0 {
-		record := r.queue[len(r.queue)-1]
-		r.queue = r.queue[:len(r.queue)-1]
-		if r.copies[record.Object] != nil || r.failed[record.Object] || r.committing[record.Size] > 0 ||
-			r.bytes+record.Size > r.maxBytes {
-			continue
-		}
-		if c, err := r.startFetch(record.Content); err == nil {
-			return record, c.fetch
-		}
-	}
-	return nil, nil
-}
-
-// placement chooses an object's holders by rendezvous hashing, so a Nimbus that comes or goes moves only its own share.
-type placement struct {
-	self    uint64
-	members []uint64
-}
-
-func newPlacement(members []string, self string) placement {
-	hash := func(name string) uint64 {
-		h := fnv.New64a()
-		_, _ = h.Write([]byte(name))
-		return h.Sum64()
-	}
-	p := placement{self: hash(self)}
-	for _, name := range members {
-		p.members = append(p.members, hash(name))
-	}
-	return p
-}
-
-// chosen reports whether this Nimbus is among the factor members that score highest for the object.
-func (p placement) chosen(object string, factor int) bool {
-	id := uint64(claimOf(object))
-	score := func(member uint64) uint64 { // the finalizer of SplitMix64
-		x := member ^ id
-		x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-		x = (x ^ x>>27) * 0x94d049bb133111eb
-		return x ^ x>>31
-	}
-	ahead := 0
-	for _, member := range p.members {
-		if score(member) > score(p.self) {
-			ahead++
-		}
-	}
-	return ahead < factor
+	return b
 }

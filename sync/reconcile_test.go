@@ -115,8 +115,12 @@ func TestSyncNeverEvictsToPrefetch(t *testing.T) {
 }
 
 func holders(members []string, object string, factor int) []string {
+	reports := map[string]report{}
+	for _, name := range members {
+		reports[name] = report{}
+	}
 	return slices.DeleteFunc(slices.Clone(members), func(self string) bool {
-		return !newPlacement(members, self).chosen(object, factor)
+		return !newPlacement(reports, self).chosen(object, factor)
 	})
 }
 

@@ -1,16 +1,14 @@
 package blobsync
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/limits"
 )
 
-// maxSpooled bounds the bytes of all unfinished uploads together.
-const maxSpooled = 128 << 30
+const limitSpool limits.Name = "spool"
 
 // Spool is the file of an upload under way. When the upload is committed it becomes the local copy.
 type Spool struct {
@@ -21,31 +19,56 @@ type Spool struct {
 	closed bool
 }
 
-// NewSpool returns an empty Spool. The caller closes it.
+// NewSpool returns an empty Spool. The caller closes it. It makes room, and is refused, as Write is.
 func (m *Mirror) NewSpool() (*Spool, error) {
-	file, err := m.dir.createTemp()
-	if err != nil {
-		return nil, fmt.Errorf("spool the upload: %w", err)
+	file, err := m.withDescriptor(m.dir.createTemp)
+	for isFull(err) && m.makeRoom(0) {
+		file, err = m.dir.createTemp()
 	}
+	if err != nil {
+		return nil, spoolError(err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.spools++
 	return &Spool{mirror: m, file: file}, nil
 }
 
-// Write appends. On a full disk it gives up local copies to make room.
+// Write appends all of p or nothing, so a write that fails can be tried again. On a full disk it gives up fetches and
+// local copies. If there is still no room, the error is a refusal at the limit "spool".
 func (s *Spool) Write(p []byte) (int, error) {
-	s.size += int64(len(p))
-	if s.mirror.spooled.Add(int64(len(p))) > maxSpooled {
-		return 0, fmt.Errorf("the uploads under way are over the limit of %d GiB", maxSpooled>>30)
+	m, size := s.mirror, int64(len(p))
+	if m.spooled.Add(size) > m.budget.spooled {
+		m.spooled.Add(-size)
+		return 0, limitSpool.Errorf("the uploads under way are over the limit of %d GiB; try again later", m.budget.spooled>>30)
 	}
-	written, err := s.file.Write(p)
-	for errors.Is(err, syscall.ENOSPC) && s.mirror.evictOne() {
-		var n int
-		n, err = s.file.Write(p[written:])
-		written += n
+	_, err := m.dir.writeAt(s.file, p, s.size)
+	for isFull(err) && m.makeRoom(s.lacks(size)) {
+		_, err = m.dir.writeAt(s.file, p, s.size)
 	}
 	if err != nil {
-		return written, fmt.Errorf("spool the upload: %w", err)
+		_ = s.file.Truncate(s.size) // or else the next write covers what was left
+		m.spooled.Add(-size)
+		return 0, spoolError(err)
 	}
-	return written, nil
+	s.size += size
+	return len(p), nil
+}
+
+// lacks returns how much of a failed write is not in the file.
+func (s *Spool) lacks(size int64) int64 {
+	info, err := s.file.Stat()
+	if err != nil {
+		return size
+	}
+	return s.size + size - info.Size()
+}
+
+func spoolError(err error) error {
+	if isFull(err) {
+		return limitSpool.Errorf("spool the upload: this Nimbus's disk (storm.local.dir) has no room for it: %w", err)
+	}
+	return fmt.Errorf("spool the upload: %w", err)
 }
 
 // ReadAt implements io.ReaderAt.
@@ -65,14 +88,29 @@ func (s *Spool) Commit(commit func() (*blobstore.Record, error)) (*blobstore.Rec
 	if m.committing[s.size]--; m.committing[s.size] == 0 {
 		delete(m.committing, s.size)
 	}
-	if err == nil && m.copies[r.Object] == nil && m.evict(m.maxBytes-r.Size) {
-		if info, err := m.dir.publish(s.file, r.Object); err == nil {
-			m.complete(m.add(r.Object, r.Size), info)
-			s.kept = true
-		}
+	if err == nil && m.copies[r.Object] == nil {
+		s.keep(r)
 	}
 	m.changed.Raise()
 	return r, err
+}
+
+// keep makes the file the record's local copy, if there is room under the cap. It needs the lock.
+func (s *Spool) keep(r *blobstore.Record) {
+	m := s.mirror
+	victims, enough := m.victims(r.Object, m.bytes+r.Size-m.maxBytes)
+	if !enough {
+		return
+	}
+	info, err := m.dir.publish(s.file, r.Object)
+	if err != nil {
+		return
+	}
+	m.evict(victims...)
+	c := m.add(r.Object, r.Size)
+	c.revision = r.Revision
+	m.complete(c, info)
+	s.kept = true
 }
 
 // Close removes the file unless it has become a local copy. It may be called more than once.
@@ -81,19 +119,14 @@ func (s *Spool) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.mirror.spooled.Add(-s.size)
+	m := s.mirror
 	if !s.kept {
-		_ = os.Remove(s.file.Name())
+		m.dir.removeTemp(s.file.Name())
 	}
-	return s.file.Close()
-}
-
-func (m *Mirror) evictOne() bool {
+	err := s.file.Close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	oldest := m.recency.Back()
-	if oldest != nil {
-		m.drop(oldest.Value.(*localCopy))
-	}
-	return oldest != nil
+	m.spools--
+	m.peakSpooled = max(m.peakSpooled, m.spooled.Add(-s.size)+s.size)
+	return err
 }
