@@ -23,6 +23,8 @@ func (s *service) addGauges() {
 		}
 		return time.Since(s.started).Seconds()
 	})
+	m.Flag("disk_writable", "Whether this Nimbus can write uploads and local copies to its disk.",
+		func() bool { return s.diskProblem() == nil })
 	m.Gauge("mirror_copies", "Local copies.", func() float64 { return float64(s.Mirror.Member().Copies) })
 	m.Gauge("mirror_bytes", "Size of the local copies.", func() float64 { return float64(s.Mirror.Member().Bytes) })
 	m.Gauge("mirror_missing_copies", "Copies that this Nimbus should hold and does not.",

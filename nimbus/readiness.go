@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	blobsync "github.com/nimbo-project/nimbo/sync"
 )
 
 // sessionWait is how long a probe waits for ZooKeeper to come back. It is well within a probe's usual second.
@@ -25,7 +26,26 @@ func (s *service) ready(ctx context.Context) error {
 	if err := s.Store.LastCheck(); errors.Is(err, blobstore.ErrMismatch) {
 		return err
 	}
+	return s.diskProblem()
+}
+
+// diskProblem returns why this Nimbus cannot take uploads, and so submits.
+func (s *service) diskProblem() error {
+	if problem := s.Mirror.Member().Problem; problem != "" {
+		return errors.New(problem)
+	}
 	return nil
+}
+
+// ableNimbuses returns the addresses of the live Nimbuses that report no problem. An older release never reports one.
+func (s *service) ableNimbuses(ctx context.Context) (addresses []string, err error) {
+	members, err := blobsync.Members(ctx, s.ZK)
+	for _, member := range members {
+		if member.Problem == "" {
+			addresses = append(addresses, member.Address)
+		}
+	}
+	return addresses, err
 }
 
 // serving fails soon if this Nimbus takes no calls, or has no ZooKeeper session. It sends no request.

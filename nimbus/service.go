@@ -1,9 +1,11 @@
 package nimbus
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -11,6 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // service is one Nimbus's parts, wired together.
@@ -49,6 +52,8 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 		UptimeSecs: int32(s.started.Unix()), Version: wire.StormVersion,
 	}
 	s.latch = election.NewLatch(latchZK, self, parts.Log)
+	s.latch.YieldWhen(s.diskProblem, s.ableNimbuses)
+	parts.Mirror.SetNeeded(s.neededKeys)
 	s.registry = election.NewRegistry(parts.ZK, s.latch, self, parts.Log)
 	s.role = leader.NewRole(parts, s.registry)
 	s.api = &api.Service{
@@ -57,4 +62,22 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 		Policy: policy, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
 	}
 	return s, nil
+}
+
+// neededKeys returns the keys whose local copies matter most: topologies' own blobs, their manifests, and what those say
+// that workers download. A wrong answer costs only a fetch, so a key's form is enough.
+func (s *service) neededKeys(ctx context.Context, records []*blobstore.Record) map[string]bool {
+	keys := map[string]bool{}
+	for _, record := range records {
+		if _, own := topology.IDOfKey(record.Key); own {
+			keys[record.Key] = true
+		}
+	}
+	for _, manifest := range s.Manifests.Inventory(ctx, records, 0).Manifests {
+		keys[manifest.Record.Key] = true
+		for _, key := range manifest.Value.Needs {
+			keys[key] = true
+		}
+	}
+	return keys
 }

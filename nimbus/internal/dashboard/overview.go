@@ -78,6 +78,11 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	if !slices.ContainsFunc(nimbuses, func(n status.Peer) bool { return n.Leader }) {
 		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
 	}
+	for _, n := range nimbuses {
+		if n.Mirror != nil && n.Mirror.Problem != "" {
+			data.alert("Nimbus "+n.Address+" cannot take uploads", n.Mirror.Problem)
+		}
+	}
 	for _, found := range cluster.Topologies[:min(len(cluster.Topologies), overviewFindings)] {
 		data.alert("Topology "+found.ID+" needs attention", found.Problem)
 	}

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,13 +27,18 @@ type Latch struct {
 	log    *slog.Logger
 	prefix string // of our nodes' names, by which a node is found again after a lost reply
 	data   []byte
+
+	// See YieldWhen.
+	problem func() error
+	able    func(context.Context) ([]string, error)
+	pace    pace
 }
 
 // NewLatch prepares to stand for election in the session of zk.
 func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latch {
 	return &Latch{
 		zk: zk, log: log, prefix: "_c_" + wire.NimboMark + uuid.NewString() + "-" + coord.LatchMark,
-		data: fmt.Appendf(nil, "%s:%d:%d", self.Host, self.Port, self.GetTlsPort()),
+		data: fmt.Appendf(nil, "%s:%d:%d", self.Host, self.Port, self.GetTlsPort()), pace: usualPace,
 	}
 }
 
@@ -40,6 +46,11 @@ func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latc
 // is lost, and node exists for exactly as long as nobody else can lead. If lead keeps failing, this Nimbus goes to the
 // back of the queue.
 func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node string) error) {
+	if l.problem != nil {
+		var watcher sync.WaitGroup
+		defer watcher.Wait()
+		watcher.Go(func() { l.watchProblem(ctx) })
+	}
 	var failingSince time.Time
 	loop.Run(ctx, l.log, "taking part in the election", func(ctx context.Context) error {
 		own, ahead, err := l.join(ctx)
@@ -72,6 +83,10 @@ func (l *Latch) yield(ctx context.Context, own string, cause error) error {
 		return err
 	}
 	l.log.Warn("cannot lead, so letting the next Nimbus try", "error", cause)
+	return l.requeue(ctx, own)
+}
+
+func (l *Latch) requeue(ctx context.Context, own string) error {
 	return l.zk.Multi(ctx, coord.Delete(wire.LatchDir+"/"+own, coord.AnyVersion), l.enqueue())
 }
 

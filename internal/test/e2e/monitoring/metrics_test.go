@@ -64,7 +64,10 @@ func TestMetricsFollowTheWork(t *testing.T) {
 	}
 	manual, err := os.ReadFile("../../../../docs/monitoring.md")
 	drive.Must(t, err)
-	drive.Equal(t, "metrics in the manual", names(`(?m)^\| .(nimbo_\w+)`, string(manual)), names(`# TYPE (nimbo_\w+)`, all))
+	// The limits' counters appear only when something reaches a limit.
+	atLimits := func(name string) bool { return strings.HasPrefix(name, "nimbo_limit_") }
+	drive.Equal(t, "metrics in the manual", slices.DeleteFunc(names(`(?m)^\| .(nimbo_\w+)`, string(manual)), atLimits),
+		slices.DeleteFunc(names(`# TYPE (nimbo_\w+)`, all), atLimits))
 }
 
 func names(pattern, text string) (found []string) {
