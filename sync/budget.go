@@ -34,7 +34,7 @@ func processBudget() budget {
 		fetches: share(parallelRanges*bufferSize, parallelRanges+1),
 		streams: share(chunkSize, 1),
 		parked:  share(bufferSize, 1),
-		readAll: max(memory/16, 16<<20), // whatever came in one frame can be read back
+		readAll: memory / 8, // no less than the decoders take
 		spooled: 128 << 30,
 	}
 }
