@@ -14,35 +14,37 @@ const (
 	lastRetry  = 5 * time.Second
 )
 
-// Every calls step at once and then after each interval, until ctx ends.
+// Every calls step at once and then after each interval, until ctx ends. After a failure it tries again sooner, and
+// backs off to the interval.
 func Every(ctx context.Context, log *slog.Logger, name string, interval time.Duration, step func(context.Context) error) {
-	Run(ctx, log, name, func(ctx context.Context) error {
-		if err := step(ctx); err != nil {
-			return err
-		}
-		Sleep(ctx, interval)
-		return nil
-	})
+	retries := Backoff{First: max(interval/16, firstRetry), Longest: max(interval, lastRetry)}
+	run(ctx, log, name, retries, interval, step)
 }
 
 // Run calls step again and again until ctx ends, so step does its own waiting. After a failure or a panic it pauses,
 // for longer each time. A run of failures is logged once, and so is its end.
 func Run(ctx context.Context, log *slog.Logger, name string, step func(context.Context) error) {
-	var pause time.Duration
-	for ctx.Err() == nil {
+	run(ctx, log, name, Backoff{First: firstRetry, Longest: lastRetry}, 0, step)
+}
+
+func run(ctx context.Context, log *slog.Logger, name string, retries Backoff, interval time.Duration, step func(context.Context) error) {
+	for failing := false; ctx.Err() == nil; {
 		err := guard(func() error { return step(ctx) })
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			if pause == 0 {
+			if !failing {
 				log.Warn(name+" failed; trying again", "error", err)
 			}
-			pause = min(max(2*pause, firstRetry), lastRetry)
-			Sleep(ctx, pause)
-		case pause != 0:
-			log.Info(name + " works again")
-			pause = 0
+			Sleep(ctx, retries.Next())
+		default:
+			if failing {
+				log.Info(name + " works again")
+			}
+			retries.Reset()
+			Sleep(ctx, interval)
 		}
+		failing = err != nil
 	}
 }
 

@@ -30,13 +30,31 @@ func TestEveryBacksOffAndLogsARunOfFailuresOnce(t *testing.T) {
 			}
 			return errors.New("down")
 		})
-		if want := []int64{0, 100, 200, 400, 800, 1600, 3200, 5000, 5000, 60_000, 100}; !slices.Equal(pauses, want) {
+		if want := []int64{0, 3750, 7500, 15_000, 30_000, 60_000, 60_000, 60_000, 60_000, 60_000, 3750}; !slices.Equal(pauses, want) {
 			t.Errorf("paused for %v ms, want %v", pauses, want)
 		}
 		for text, count := range map[string]int{"job failed": 2, "panic: a bug": 1, "job works again": 1} {
 			if strings.Count(log.String(), text) != count {
 				t.Errorf("want %q %d times in:\n%s", text, count, &log)
 			}
+		}
+	})
+}
+
+func TestRunBacksOffToAFewSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pauses []int64
+		last := time.Now()
+		Until(t.Context(), slog.New(slog.DiscardHandler), "job", func(context.Context) error {
+			pauses = append(pauses, time.Since(last).Milliseconds())
+			last = time.Now()
+			if len(pauses) == 9 {
+				return nil
+			}
+			return errors.New("down")
+		})
+		if want := []int64{0, 100, 200, 400, 800, 1600, 3200, 5000, 5000}; !slices.Equal(pauses, want) {
+			t.Errorf("paused for %v ms, want %v", pauses, want)
 		}
 	})
 }
