@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -88,6 +89,8 @@ type Node struct {
 	Data    []byte
 	Version int32 // 0 at creation, and one more with each Set
 	Owner   int64 // the session of an ephemeral node, else 0
+	// Modified is by ZooKeeper's clock, so compare it only with Now. The embedded tree forgets it when it is closed.
+	Modified time.Time
 }
 
 type opKind int

@@ -27,7 +27,7 @@ func (z *zooKeeper) dial(network, server string) (*handshake, error) {
 		z.turns.take(server, address)
 		conn, err := z.dialAddress(network, host, net.JoinHostPort(address, port))
 		if err == nil {
-			return &handshake{Conn: conn, deadline: time.Now().Add(handshakeTimeout)}, nil
+			return &handshake{Conn: boundReplies(conn, z.refusedReply), secure: z.TLS != nil, deadline: time.Now().Add(handshakeTimeout)}, nil
 		}
 		if failures != nil {
 			err = fmt.Errorf("%w; %w", failures, err)
@@ -35,6 +35,15 @@ func (z *zooKeeper) dial(network, server string) (*handshake, error) {
 		failures = err
 	}
 	return nil, failures
+}
+
+// refusedReply logs why a connection that was up is being dropped. One that is not up fails as any handshake does.
+func (z *zooKeeper) refusedReply(err error) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if z.live != nil {
+		z.Log.Error("dropping the connection to ZooKeeper", "error", err)
+	}
 }
 
 // dialAddress connects to one address of host, which is the name that its certificate must have.

@@ -106,7 +106,7 @@ func (e *embedded) Get(_ context.Context, path string) (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	return Node{Data: bytes.Clone(node.Data), Version: node.Version, Owner: node.Owner}, nil
+	return Node{Data: bytes.Clone(node.Data), Version: node.Version, Owner: node.Owner, Modified: node.Modified}, nil
 }
 
 func (e *embedded) Children(_ context.Context, path string) ([]string, error) {
@@ -191,7 +191,7 @@ func (e *embedded) plan(op Op) (edit, error) {
 	case op.kind == opCreate && parent.Owner != 0:
 		return ed, errEphemeralParent
 	case op.kind == opCreate:
-		ed.after = &treeNode{Node: Node{Data: bytes.Clone(op.data)}, children: map[string]struct{}{}}
+		ed.after = &treeNode{Node: Node{Data: bytes.Clone(op.data), Modified: time.Now()}, children: map[string]struct{}{}}
 		if op.ephemeral {
 			ed.after.Owner = embeddedSession
 		}
@@ -204,6 +204,7 @@ func (e *embedded) plan(op Op) (edit, error) {
 	case op.kind == opSet:
 		ed.after = new(*ed.before)
 		ed.after.Data, ed.after.Version = bytes.Clone(op.data), ed.before.Version+1
+		ed.after.Modified = time.Now()
 	case op.kind == opCheck:
 		ed.after = ed.before
 	}

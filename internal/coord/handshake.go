@@ -1,7 +1,6 @@
 package coord
 
 import (
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 // handshake is a connection whose reads have a fixed deadline until the session is open and authenticated.
 type handshake struct {
 	net.Conn
+	secure   bool
 	deadline time.Time
 	done     atomic.Bool
 	err      error // why it did not get that far; only the library's connecting goroutine uses it
@@ -75,7 +75,7 @@ func (h *handshake) failure() error {
 	if h.err != nil {
 		return h.err
 	}
-	if _, secure := h.Conn.(*tls.Conn); secure {
+	if h.secure {
 		return errors.New("the server did not open a session; it may not trust storm.zookeeper.ssl.keystore.path")
 	}
 	return errors.New("the server did not open a session; if its port speaks TLS, set storm.zookeeper.ssl.enable")

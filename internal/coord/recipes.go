@@ -102,8 +102,8 @@ func DeleteTree(ctx context.Context, c Client, path string, conditions ...Op) er
 	if errors.Is(err, ErrNoNode) {
 		return nil
 	}
-	for i := 0; err == nil && i < len(names); i++ {
-		err = DeleteTree(ctx, c, child(path, names[i]), conditions...)
+	if err == nil {
+		err = deleteChildren(ctx, c, path, names, conditions)
 	}
 	if err != nil {
 		return err
@@ -113,6 +113,24 @@ func DeleteTree(ctx context.Context, c Client, path string, conditions ...Op) er
 		return nil
 	}
 	return err
+}
+
+// deleteChildren takes the children for leaves, which go thousands to a request, and else deletes them one by one.
+func deleteChildren(ctx context.Context, c Client, dir string, names []string, conditions []Op) error {
+	ops := make([]Op, len(names))
+	for i, name := range names {
+		ops[i] = Delete(child(dir, name), AnyVersion)
+	}
+	err := Batches(ctx, c, ops, conditions...)
+	if failed, ok := errors.AsType[*OpError](err); !ok || failed.Index < len(conditions) {
+		return err
+	}
+	for _, name := range names {
+		if err := DeleteTree(ctx, c, child(dir, name), conditions...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Announce makes path an ephemeral node of the current session that holds data. It replaces the node of an earlier

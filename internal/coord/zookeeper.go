@@ -140,7 +140,7 @@ func (z *zooKeeper) Get(ctx context.Context, path string) (Node, error) {
 		if err != nil {
 			return Node{}, err
 		}
-		return Node{Data: data, Version: stat.Version, Owner: stat.EphemeralOwner}, nil
+		return Node{Data: data, Version: stat.Version, Owner: stat.EphemeralOwner, Modified: time.UnixMilli(stat.Mtime)}, nil
 	})
 }
 
