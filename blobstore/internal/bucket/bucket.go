@@ -93,6 +93,9 @@ type Bucket interface {
 	Unfinished(ctx context.Context, prefix string) ([]string, error)
 	// Abort discards every unfinished upload of name, and leaves a finished object alone.
 	Abort(ctx context.Context, name string) error
+	// Now returns a recent time by the clock of Entry.Modified, which is never ahead of it. It makes no request, and is
+	// zero if no reply has told the time.
+	Now() time.Time
 	// String returns the store's URL, for messages.
 	String() string
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // directory keeps each object in the file of the same name. It holds no state, so processes can share a root.
@@ -32,6 +33,8 @@ func openDirectory(u *url.URL) (Bucket, error) {
 }
 
 func (d *directory) String() string { return d.url }
+
+func (d *directory) Now() time.Time { return time.Now() }
 
 func (d *directory) path(name string) string { return filepath.Join(d.root, filepath.FromSlash(name)) }
 

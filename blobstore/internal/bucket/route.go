@@ -138,8 +138,14 @@ func (t router) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.transport.RoundTrip(v4.SignV4(*request, key.id, key.secret, key.token, r.region))
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // which the library would blame on the placeholder
 		return nil, errors.New("the server closed the connection")
+	} else if err != nil {
+		return nil, err
 	}
-	return response, err
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		t.date.Store(&date)
+	}
+	boundBody(request, response)
+	return response, nil
 }
 
 // describePayload has a small body signed. That of a PUT has a checksum instead, which costs less.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -29,6 +30,8 @@ type s3 struct {
 	sse        encrypt.ServerSide // may be nil
 	stall      time.Duration
 	backoff    time.Duration // before the first retry
+	lanes      lanes
+	date       atomic.Pointer[time.Time] // of the latest reply
 
 	route                    learned[route]
 	objectMethod, partMethod learned[method]
@@ -43,7 +46,7 @@ func openS3(u *url.URL, config Config) (_ Bucket, err error) {
 		return nil, misconfigured("nimbo.store.url is %q, which has no valid bucket name; want s3://bucket/prefix, "+
 			"with the server's address in nimbo.s3.endpoint", config.URL)
 	}
-	s := &s3{addressing: config.Addressing, bucket: u.Host, stall: 20 * time.Second, backoff: 150 * time.Millisecond}
+	s := &s3{addressing: config.Addressing, bucket: u.Host, stall: 20 * time.Second, backoff: 150 * time.Millisecond, lanes: newLanes()}
 	if s.prefix, err = parsePrefix(u.Path); err != nil {
 		return nil, err
 	}
@@ -97,6 +100,15 @@ func parsePrefix(path string) (string, error) {
 
 func (s *s3) String() string { return strings.TrimSuffix("s3://"+s.bucket+"/"+s.prefix, "/") }
 
+func (s *s3) Now() time.Time { return *cmp.Or(s.date.Load(), new(time.Time)) }
+
+// change is do for an operation that waits for its turn in a lane.
+func (s *s3) change(ctx context.Context, l lane, op, name string, attempt func(ctx context.Context, key string) error) error {
+	return s.do(ctx, op, name, func(ctx context.Context, key string) error {
+		return l.run(ctx, func() error { return attempt(ctx, key) })
+	})
+}
+
 // do retries one operation on a name, to which it passes the object's key.
 func (s *s3) do(ctx context.Context, op, name string, attempt func(ctx context.Context, key string) error) error {
 	err := checkName(name)
@@ -136,7 +148,7 @@ func (s *s3) head(ctx context.Context, key string) (minio.ObjectInfo, error) {
 }
 
 func (s *s3) Delete(ctx context.Context, name string) error {
-	err := s.do(ctx, "delete", name, func(ctx context.Context, key string) error {
+	err := s.change(ctx, s.lanes.removals, "delete", name, func(ctx context.Context, key string) error {
 		return s.client.RemoveObject(ctx, s.bucket, key, minio.RemoveObjectOptions{})
 	})
 	if errors.Is(err, ErrNotFound) {

@@ -87,9 +87,13 @@ func (s *s3) list(ctx context.Context, prefix, startAfter string, page int, visi
 	if startAfter != "" {
 		options.StartAfter = s.prefix + startAfter
 	}
+	var cycle cycleFinder
 	for object := range s.client.ListObjectsIter(ctx, s.bucket, options) {
 		if err := cmp.Or(object.Err, ctx.Err()); err != nil {
 			return err
+		}
+		if cycle.repeats(object.Key) {
+			return errors.New("the listing does not advance")
 		}
 		name := strings.TrimPrefix(object.Key, s.prefix)
 		if checkName(name) != nil || !strings.HasPrefix(object.Key, options.Prefix) {
@@ -100,4 +104,22 @@ func (s *s3) list(ctx context.Context, prefix, startAfter string, page int, visi
 		}
 	}
 	return ctx.Err() // the library ends a cancelled listing as if it were complete
+}
+
+// cycleFinder notices a listing that goes round in circles. It looks out for one key, which it replaces at ever longer
+// intervals. A key that comes just twice is no cycle.
+type cycleFinder struct {
+	key          string
+	count, again int
+}
+
+func (c *cycleFinder) repeats(key string) bool {
+	c.count++
+	if key == c.key {
+		c.again++
+	} else if c.count&(c.count-1) == 0 {
+		c.key = key
+		c.again = 0
+	}
+	return c.again > 2
 }

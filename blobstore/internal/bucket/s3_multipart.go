@@ -38,7 +38,7 @@ func (s *s3) begin(ctx context.Context, name string, m method) (*s3Upload, error
 		options.UserMetadata = map[string]string{"X-Amz-Checksum-Algorithm": "CRC32C"}
 	}
 	mayExist := false
-	return upload, s.do(ctx, "begin upload of", name, func(ctx context.Context, key string) (err error) {
+	return upload, s.change(ctx, s.lanes.ends, "begin upload of", name, func(ctx context.Context, key string) (err error) {
 		if mayExist {
 			// A lost reply leaves an empty upload whose id nobody knows.
 			_ = s.abort(ctx, key)
@@ -51,9 +51,11 @@ func (s *s3) begin(ctx context.Context, name string, m method) (*s3Upload, error
 
 func (u *s3Upload) Put(ctx context.Context, part Part) error {
 	err := u.parts.put(part, func() (etag string, err error) {
-		err = u.s3.retry(ctx, func(ctx context.Context) (err error) {
-			etag, err = u.method.write(ctx, u.partSender(part.Number), part.Body, part.CRC32C)
-			return err
+		err = u.s3.retry(ctx, func(ctx context.Context) error {
+			return u.s3.lanes.parts.run(ctx, func() (err error) {
+				etag, err = u.method.write(ctx, u.partSender(part.Number), part.Body, part.CRC32C)
+				return err
+			})
 		})
 		return etag, err
 	})
@@ -90,7 +92,7 @@ func (u *s3Upload) Complete(ctx context.Context) error {
 			parts[i].ChecksumCRC32C = encodeChecksum(part.crc32c)
 		}
 	}
-	err = u.s3.do(ctx, op, u.name, func(ctx context.Context, key string) error {
+	err = u.s3.change(ctx, u.s3.lanes.ends, op, u.name, func(ctx context.Context, key string) error {
 		patient := withStallLimit(ctx, joinStalls*u.s3.stall+time.Duration(size/joinRate)*time.Second)
 		_, err := u.s3.client.CompleteMultipartUpload(patient, u.s3.bucket, key, u.id, parts, minio.PutObjectOptions{})
 		if reply(err).Code != minio.NoSuchUpload {
@@ -151,7 +153,7 @@ func (s *s3) Unfinished(ctx context.Context, prefix string) ([]string, error) {
 }
 
 func (s *s3) Abort(ctx context.Context, name string) error {
-	return s.do(ctx, "abort uploads of", name, s.abort)
+	return s.change(ctx, s.lanes.removals, "abort uploads of", name, s.abort)
 }
 
 func (s *s3) abort(ctx context.Context, key string) error {

@@ -14,7 +14,7 @@ func (s *s3) Put(ctx context.Context, name string, body *io.SectionReader, crc32
 	if err != nil {
 		return describe(s, "write", name, err)
 	}
-	return s.do(ctx, "write", name, func(ctx context.Context, _ string) error {
+	return s.change(ctx, s.lanes.forObject(body.Size()), "write", name, func(ctx context.Context, _ string) error {
 		_, err := m.write(ctx, s.objectSender(name, false), body, crc32c)
 		return err
 	})

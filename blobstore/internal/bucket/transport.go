@@ -24,13 +24,14 @@ const idleConnections = 256
 func newTransport(caFile setting) (http.RoundTripper, error) {
 	roots, err := readAuthorities(caFile)
 	return stallGuard{&http.Transport{
-		TLSClientConfig:     &tls.Config{RootCAs: roots},
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         dial,
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: idleConnections,
-		IdleConnTimeout:     time.Minute,
-		DisableCompression:  true,
+		TLSClientConfig:        &tls.Config{RootCAs: roots},
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            dial,
+		TLSHandshakeTimeout:    10 * time.Second,
+		MaxIdleConnsPerHost:    idleConnections,
+		IdleConnTimeout:        time.Minute,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: maxHeaders,
 	}}, err
 }
 
