@@ -62,7 +62,7 @@ func (s *Store) Check(ctx context.Context, options CheckOptions) (Checked, error
 	if err != nil {
 		return c.result, err
 	}
-	records, err := s.readAll(ctx)
+	records, err := s.readAll(ctx, nil)
 	if err != nil {
 		return c.result, err
 	}

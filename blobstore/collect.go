@@ -33,10 +33,19 @@ type Collected struct {
 	Uploads int   `json:"uploads"` // that were abandoned
 }
 
-// collector remembers which object each superseded record names, since records never change.
+func (c *Collected) add(other Collected) {
+	c.Objects += other.Objects
+	c.Bytes += other.Bytes
+	c.Records += other.Records
+	c.Uploads += other.Uploads
+}
+
+// collector is what one collection leaves for the next.
 type collector struct {
-	mu      sync.Mutex // held during a collection
-	objects map[string]string
+	mu      sync.Mutex          // held during a collection
+	objects map[string]string   // that each superseded record names, since records never change
+	leases  map[string]sighting // by object
+	copied  timeline            // when commits were seen in the bucket
 }
 
 // garbage is what a collection has found.
@@ -46,38 +55,46 @@ type garbage struct {
 	uploads []string        // names in the bucket
 }
 
-// Collect removes what was replaced or deleted more than the retention time ago, and abandoned uploads.
-func (s *Store) Collect(ctx context.Context, dryRun bool) (c Collected, err error) {
-	s.collector.mu.Lock()
-	defer s.collector.mu.Unlock()
-	if err := s.check(ctx); err != nil {
-		return c, err
-	}
-	horizon, err := s.condemn(ctx, dryRun)
-	if err != nil {
-		return c, err
-	}
-	crashpoint.At("collect.condemned")
-	if c.Uploads, err = s.revokeExpired(ctx, dryRun); err != nil {
-		return c, err
-	}
-	g, err := s.findGarbage(ctx, horizon, dryRun)
-	if errors.Is(err, errOvertaken) { // the rest is that one's work
-		return c, nil
-	} else if err != nil {
-		return c, err
-	}
-	c.Objects, c.Uploads = len(g.objects), c.Uploads+len(g.uploads)
+func (g garbage) worth() Collected {
+	c := Collected{Objects: len(g.objects), Uploads: len(g.uploads)}
 	for _, object := range g.objects {
 		c.Bytes += object.Size
 	}
 	for _, records := range g.records {
 		c.Records += len(records)
 	}
-	if dryRun {
-		return c, nil
+	return c
+}
+
+// Collect removes what was replaced or deleted more than the retention time ago, and abandoned uploads. What cannot be
+// deleted does not stop the rest, so it can return both what it has removed and an error.
+func (s *Store) Collect(ctx context.Context, dryRun bool) (Collected, error) {
+	s.collector.mu.Lock()
+	defer s.collector.mu.Unlock()
+	if err := s.check(ctx); err != nil {
+		return Collected{}, err
 	}
-	return c, s.deleteGarbage(ctx, g, horizon.generation)
+	horizon, err := s.condemn(ctx, dryRun)
+	if err != nil {
+		return Collected{}, err
+	}
+	crashpoint.At("collect.condemned")
+	w := &sweep{Store: s, generation: horizon.generation, stuck: map[string]bool{}}
+	if err := w.revokeExpired(ctx, dryRun); err != nil {
+		return w.removed, err
+	}
+	switch g, err := s.findGarbage(ctx, horizon, dryRun); {
+	case errors.Is(err, errOvertaken): // the rest is that one's work
+	case err != nil:
+		return w.removed, err
+	case dryRun:
+		w.removed.add(g.worth())
+	default:
+		if err := w.deleteGarbage(ctx, g); err != nil {
+			return w.removed, err
+		}
+	}
+	return w.removed, w.failure()
 }
 
 // horizon is the limit of one collection, and the generation in which it was set.
@@ -98,17 +115,34 @@ func (s *Store) condemn(ctx context.Context, dryRun bool) (horizon, error) {
 		return horizon{}, err
 	}
 	limit := horizon{Revision: h.Horizon, generation: h.Generation}
+	// Either this process has watched the time pass, or the bucket's clock and this machine's both say that it has.
+	watched := s.collector.copied.advance(h.Revision, s.retention)
 	for _, entry := range entries {
-		if entry.revision.Compare(h.Revision) > 0 || time.Since(entry.Modified) < s.retention {
+		age := min(s.bucket.Now().Sub(entry.Modified), time.Since(entry.Modified))
+		if entry.revision.Compare(h.Revision) > 0 || entry.revision.Compare(watched) > 0 && age < s.retention {
 			break
 		}
 		limit.Revision = entry.revision
 	}
-	for !dryRun && h.Horizon.Compare(limit.Revision) < 0 {
+	if dryRun {
+		return limit, nil
+	}
+	return s.moveHorizon(ctx, h, limit)
+}
+
+// moveHorizon returns the limit that holds. If commits keep winning the race for the head, that is the old one.
+func (s *Store) moveHorizon(ctx context.Context, h head, limit horizon) (_ horizon, err error) {
+	retries := raceForHead()
+	for began := time.Now(); h.Horizon.Compare(limit.Revision) < 0; {
+		if time.Since(began) > batchTimeout {
+			s.log.Warn("other Nimbuses commit too often for this one to move the horizon; the next collection tries again")
+			return horizon{Revision: h.Horizon, generation: limit.generation}, nil
+		}
 		h.Horizon = limit.Revision
 		if err := s.zk.Multi(ctx, h.set()); !errors.Is(err, coord.ErrVersion) {
 			return limit, err
 		}
+		retries.Wait(ctx)
 		if h, err = s.readHead(ctx); err != nil {
 			return limit, err
 		} else if h.Generation != limit.generation {
@@ -119,28 +153,26 @@ func (s *Store) condemn(ctx context.Context, dryRun bool) (horizon, error) {
 }
 
 // revokeExpired ends the uploads whose writers have stopped renewing them, and finishes earlier revocations.
-func (s *Store) revokeExpired(ctx context.Context, dryRun bool) (uploads int, err error) {
-	revoked, err := s.zk.Children(ctx, revokedDir)
+func (w *sweep) revokeExpired(ctx context.Context, dryRun bool) error {
+	revoked, err := w.zk.Children(ctx, revokedDir)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	revoked = slices.DeleteFunc(revoked, func(name string) bool { return !IsObject(name) })
-	leases, err := coord.ReadDir(ctx, s.zk, leasesDir)
+	leases, err := w.expiredLeases(ctx, dryRun)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	maps.DeleteFunc(leases, func(object string, node coord.Node) bool {
-		var l lease
-		return !IsObject(object) || decodeJSON(object, node.Data, &l) == nil && time.Now().Before(l.Expires)
+	if dryRun {
+		w.removed.Uploads = len(revoked) + len(leases)
+		return nil
+	}
+	if err := w.removeEach(ctx, revoked, Collected{Uploads: 1}, w.discard); err != nil {
+		return err
+	}
+	return w.removeEach(ctx, slices.Collect(maps.Keys(leases)), Collected{Uploads: 1}, func(ctx context.Context, object string) error {
+		return w.revoke(ctx, object, leases[object].Version)
 	})
-	if uploads = len(revoked) + len(leases); dryRun {
-		return uploads, nil
-	}
-	return uploads, errors.Join(
-		inParallel(ctx, revoked, s.discard),
-		inParallel(ctx, slices.Collect(maps.Keys(leases)), func(ctx context.Context, object string) error {
-			return s.revoke(ctx, object, leases[object].Version)
-		}))
 }
 
 func (s *Store) findGarbage(ctx context.Context, limit horizon, dryRun bool) (g garbage, err error) {
@@ -260,38 +292,6 @@ func (s *Store) learnObjects(ctx context.Context, histories map[string][]recordE
 			return fmt.Errorf("cannot tell what is still in use; delete the record if it is beyond repair: %w", err)
 		}
 		known[name] = r.Object
-		return nil
-	})
-}
-
-func (s *Store) deleteGarbage(ctx context.Context, g garbage, generation int64) error {
-	// Each deletion needs a recent check, since a collection can be long and its process can be paused.
-	paired := func(ctx context.Context, remove func(context.Context, string) error, name string) error {
-		now, err := s.writable(ctx)
-		if err == nil && now != generation {
-			err = recovered(now)
-		}
-		if err != nil {
-			return err
-		}
-		return remove(ctx, name)
-	}
-	err := inParallel(ctx, g.uploads, func(ctx context.Context, name string) error { return paired(ctx, s.bucket.Abort, name) })
-	if err != nil {
-		return err
-	}
-	err = inParallel(ctx, g.objects, func(ctx context.Context, e bucket.Entry) error { return paired(ctx, s.bucket.Delete, e.Name) })
-	if err != nil {
-		return err
-	}
-	return inParallel(ctx, g.records, func(ctx context.Context, history []recordEntry) error {
-		crashpoint.At("collect.objects-deleted")
-		for _, entry := range history {
-			if err := paired(ctx, s.bucket.Delete, entry.Name); err != nil {
-				return err
-			}
-			crashpoint.At("collect.record-deleted")
-		}
 		return nil
 	})
 }

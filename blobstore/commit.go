@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -128,9 +127,10 @@ func (s *Store) runCommits() {
 	for batch := s.commits.take(); batch != nil; batch = s.commits.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
 		var err error
+		retries := raceForHead()
 		for attempt := 0; err == nil && len(batch) > 0; attempt++ {
-			if attempt > 0 { // Nimbuses that lost the race for the head spread out
-				time.Sleep(rand.N(2 * time.Millisecond))
+			if attempt > 0 {
+				retries.Wait(ctx)
 			}
 			batch, err = s.attempt(ctx, batch)
 		}
@@ -139,6 +139,11 @@ func (s *Store) runCommits() {
 		}
 		cancel()
 	}
+}
+
+// raceForHead spreads out those who lost the race for the head. Long pauses would leave it to those who never lose.
+func raceForHead() loop.Backoff {
+	return loop.Backoff{First: 500 * time.Microsecond, Longest: 16 * time.Millisecond}
 }
 
 // take returns the next batch, or nil to end the run. No transaction in it reads a key that an earlier one changes.
@@ -326,12 +331,13 @@ func (c *change) plan(h head, nodes blobNodes) (*Record, []coord.Op, error) {
 // findOutcome finds out whether a transaction whose reply was lost happened. Once the head has left the version that the
 // transaction expects, it cannot happen any more, and the log has the answer.
 func (s *Store) findOutcome(ctx context.Context, version int32, first *Record) (landed bool, err error) {
+	retries := loop.Backoff{First: 100 * time.Millisecond, Longest: 2 * time.Second}
 	h, err := s.readHead(ctx)
 	for err != nil || h.version == version {
 		if err == nil {
 			err = s.zk.Multi(ctx, h.set())
 		}
-		if err != nil && !errors.Is(err, coord.ErrVersion) && !loop.Sleep(ctx, 100*time.Millisecond) {
+		if err != nil && !errors.Is(err, coord.ErrVersion) && !retries.Wait(ctx) {
 			return false, coord.ErrUncertain
 		}
 		h, err = s.readHead(ctx)
@@ -340,6 +346,9 @@ func (s *Store) findOutcome(ctx context.Context, version int32, first *Record) (
 		return false, nil
 	}
 	logged, err := s.readLog(ctx, first.Revision.Sequence, first.Revision.Sequence)
+	if err == nil && len(logged) == 0 {
+		err = errors.New("the log no longer has that commit")
+	}
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", coord.ErrUncertain, err)
 	}

@@ -48,7 +48,9 @@ func (b *backlog) add(r *Record) {
 	if b.committed == nil {
 		b.committed = map[Revision]time.Time{}
 	}
-	b.committed[r.Revision] = r.Time
+	if _, known := b.committed[r.Revision]; !known {
+		b.committed[r.Revision] = time.Now() // r.Time may be by another machine's clock
+	}
 }
 
 func (b *backlog) remove(r *Record) {

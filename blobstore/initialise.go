@@ -15,7 +15,7 @@ import (
 // and any of them can take up where another stopped.
 func (s *Store) initialise(ctx context.Context, f *format, r *registration) (_ *format, _ *registration, err error) {
 	if r == nil {
-		if r, err = s.register(ctx); err != nil || r == nil || r.State != stateInitialising {
+		if r, err = s.register(ctx); err != nil || r.State != stateInitialising {
 			return f, r, err
 		}
 	}
@@ -59,7 +59,11 @@ func (s *Store) register(ctx context.Context) (*registration, error) {
 	if err != nil && !errors.Is(err, coord.ErrExists) {
 		return nil, err
 	}
-	return s.readRegistration(ctx)
+	won, err := s.readRegistration(ctx)
+	if err == nil && won == nil {
+		err = &mismatch{detail: fmt.Sprintf("%s has the remains of a store; run `nimbo blobstore reset` to remove them", s.zk.Location())}
+	}
+	return won, err
 }
 
 // checkUnused refuses objects without a format.json, which would look like rubbish to the collector.
@@ -69,7 +73,7 @@ func (s *Store) checkUnused(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return &mismatch{detail: fmt.Sprintf("%s has %s but no %s, and %s has no store; "+
+			return &mismatch{detail: fmt.Sprintf("%s has %s but no %s, so it cannot be paired with %s; "+
 				"put %[3]s back, or give the store an empty prefix", s.bucket, entry.Name, formatName, s.zk.Location())}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sort"
 	"strconv"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 // logAge is how long a commit stays in the log for readers that follow it.
 const logAge = time.Minute
 
-var errTrimmed = errors.New("the log no longer has that commit")
-
 func (s *Store) copyRecord(ctx context.Context, r *Record) error {
 	s.backlog.add(r)
 	err := bucket.WriteAll(ctx, s.bucket, recordName(r), toJSON(r))
@@ -28,17 +25,13 @@ func (s *Store) copyRecord(ctx context.Context, r *Record) error {
 	return err
 }
 
-// readLog returns the commits with sequences from first to last.
+// readLog returns the commits with sequences from first to last that are still in the log, oldest first.
 func (s *Store) readLog(ctx context.Context, first, last int64) ([]*Record, error) {
 	var names []string
 	for sequence := first; sequence <= last; sequence++ {
 		names = append(names, logName(sequence))
 	}
-	records, err := s.readLogEntries(ctx, names)
-	if err == nil && len(records) < len(names) {
-		return nil, errTrimmed
-	}
-	return records, err
+	return s.readLogEntries(ctx, names)
 }
 
 // readLogEntries returns those of the named commits that are still in the log, oldest first.
@@ -121,25 +114,19 @@ func (s *Store) uncopied(ctx context.Context, generation int64, names []string) 
 	return slices.DeleteFunc(records, func(r *Record) bool { return r.Revision.Compare(h.Horizon) <= 0 }), err
 }
 
-// tidyLog flushes the log and then trims it, oldest first.
+// tidyLog flushes the log and then trims it, oldest first, of what this process has known of for long enough.
 func (s *Store) tidyLog(ctx context.Context) error {
 	log, err := s.flush(ctx)
 	if err != nil {
 		return err
 	}
 	s.backlog.removeUpTo(log.head.Revision)
-	names := log.names
-	old := sort.Search(len(names), func(i int) bool {
-		records, readErr := s.readLogEntries(ctx, names[i:i+1])
-		err = errors.Join(err, readErr)
-		return len(records) == 1 && time.Since(records[0].Time) < min(logAge, s.retention)
-	})
-	if err != nil {
-		return err
-	}
+	aged := s.logged.advance(log.head.Revision, min(logAge, s.retention))
 	var ops []coord.Op
-	for _, name := range names[:old] {
-		ops = append(ops, coord.Delete(logDir+"/"+name, coord.AnyVersion))
+	for _, name := range log.names {
+		if aged.Generation == log.head.Generation && name <= logName(aged.Sequence) {
+			ops = append(ops, coord.Delete(logDir+"/"+name, coord.AnyVersion))
+		}
 	}
 	if err := coord.Batches(ctx, s.zk, ops); !errors.Is(err, coord.ErrNoNode) { // else another Nimbus is at it
 		return err

@@ -13,10 +13,14 @@ import (
 // A lease protects an object from the collector between its first byte and its commit. The commit deletes the lease,
 // and so does a revocation, so only one of the two can happen.
 type lease struct {
-	Expires time.Time `json:"expires"`
+	Expires time.Time `json:"expires"` // by the writer's clock
+	// Millis is its length. A writer that leaves it out is taken to have the collector's settings.
+	Millis int64 `json:"millis,omitempty"`
 }
 
-func (s *Store) newLease() []byte { return toJSON(lease{Expires: time.Now().Add(s.leaseTime).UTC()}) }
+func (s *Store) newLease() []byte {
+	return toJSON(lease{Expires: time.Now().Add(s.leaseTime).UTC(), Millis: s.leaseTime.Milliseconds()})
+}
 
 // takeLease returns the name of a new object, leased to the caller.
 func (s *Store) takeLease(ctx context.Context) (object string, err error) {

@@ -175,7 +175,7 @@ func (s *Store) differences(f *format, r *registration) string {
 			"or start a Nimbus to create one", b, zk)
 	case f == nil:
 		return fmt.Sprintf("%s belongs to store %s, but %s has no %s; correct nimbo.store.url, or, "+
-			"if the bucket is lost for good, delete %s in ZooKeeper to start with no blobs", zk, r.Store, b, formatName, zk.Root+rootPath)
+			"if the bucket is lost for good, run `nimbo blobstore reset` to start with no blobs", zk, r.Store, b, formatName)
 	case f.OldestWriter > formatVersion:
 		return fmt.Sprintf("%s has format %d, and this Nimbo writes format %d; upgrade Nimbo before it uses %s",
 			b, f.Format, formatVersion, zk)

@@ -3,9 +3,11 @@ package blobstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
+	"github.com/nimbo-project/nimbo/internal/reset"
 )
 
 // Probe tries each kind of request that a store makes of S3, on an object that it then removes. It reports each with
@@ -46,5 +48,11 @@ func (s *Store) Identify(ctx context.Context) (id string, err error) {
 		return "", nil
 	}
 	err = s.check(ctx)
+	if f == nil && errors.Is(err, ErrMismatch) {
+		if used := s.checkUnused(ctx); used != nil {
+			return "", used
+		}
+		err = fmt.Errorf("%w (%w)", err, reset.ErrEmptyBucket)
+	}
 	return s.known().Store, err
 }

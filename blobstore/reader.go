@@ -44,6 +44,7 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	deadline := time.Now().Add(readPatience)
+	retries := loop.Backoff{First: 250 * time.Millisecond, Longest: 4 * time.Second}
 	for {
 		n, err := r.readOnce(p)
 		r.offset, r.left = r.offset+int64(n), r.left-int64(n)
@@ -55,7 +56,7 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 			return n, nil
 		case errors.Is(err, bucket.ErrNotFound):
 			return 0, fmt.Errorf("%w: %s is not in %s", ErrCorrupt, r.name, r.bucket)
-		case !errors.Is(err, bucket.ErrUnavailable) || time.Now().After(deadline) || !loop.Sleep(r.ctx, 250*time.Millisecond):
+		case !errors.Is(err, bucket.ErrUnavailable) || time.Now().After(deadline) || !retries.Wait(r.ctx):
 			return 0, err
 		}
 	}

@@ -101,6 +101,9 @@ func decodeRecord(where string, data []byte) (*Record, error) {
 }
 
 func decodeJSON(where string, data []byte, value any) error {
+	if len(data) > maxRecordBytes { // which is the largest thing that the store writes
+		return fmt.Errorf("%w: %s has %d bytes, and the limit is %d", ErrCorrupt, where, len(data), maxRecordBytes)
+	}
 	if err := json.Unmarshal(data, value); err != nil {
 		return fmt.Errorf("%w: %s: %w", ErrCorrupt, where, err)
 	}

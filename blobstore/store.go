@@ -17,6 +17,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
@@ -39,6 +41,8 @@ type Store struct {
 	backlog   backlog
 	catalog   catalog
 	collector collector
+	// logged is when commits were seen in the log.
+	logged timeline
 }
 
 // Open returns the store that the settings name. It makes no network call.
@@ -56,6 +60,7 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 		bucket: b, zk: zk, log: log, metrics: m,
 		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
 		clientWait: cmp.Or(settings.SocketTimeout, defaultClientWait),
+		catalog:    catalog{lock: semaphore.NewWeighted(1)},
 	}
 	s.addGauges()
 	return s, nil

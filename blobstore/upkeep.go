@@ -12,15 +12,16 @@ import (
 
 // Run keeps the store in order until ctx ends: it checks the pairing and finishes commits that others left undone.
 // It returns an error only if the first verdict on the pairing is a mismatch or an unfit bucket. A later one stops writes instead.
-func (s *Store) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+func (s *Store) Run(ctx context.Context) (verdict error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
 		loop.Run(ctx, s.log, "checking the store", func(ctx context.Context) error {
 			err := s.watchPairing(ctx)
 			if (errors.Is(err, ErrMismatch) || errors.Is(err, bucket.ErrUnfit)) && s.known().Store == "" {
-				stop(err)
+				verdict = err
+				stop()
 			}
 			return err
 		})
@@ -35,10 +36,7 @@ func (s *Store) Run(ctx context.Context) error {
 		})
 	})
 	tasks.Wait()
-	if err := context.Cause(ctx); errors.Is(err, ErrMismatch) || errors.Is(err, bucket.ErrUnfit) {
-		return err
-	}
-	return nil
+	return verdict
 }
 
 // watchPairing checks once, and waits until the next check is due: on time, on a new session, or when a recovery begins.

@@ -197,7 +197,8 @@ func (w *Writer) consumeLease() coord.Op {
 func (w *Writer) concluded(key string, err error) error {
 	w.committed = err == nil
 	if w.consumeLease().Caused(err) {
-		return fmt.Errorf("the upload of %q was cut off from ZooKeeper for so long that it expired; send it again", key)
+		return fmt.Errorf("the upload of %q has expired, since a collector found that its lease was not being renewed "+
+			"(nimbus.blobstore.expiration.secs); send it again", key)
 	}
 	return err
 }

@@ -15,7 +15,8 @@ import (
 func blobstoreCommand(g *globals) *cobra.Command {
 	return group("blobstore", "Store, read and manage blobs",
 		createCommand(g), updateCommand(g), catCommand(g), listBlobsCommand(g), deleteCommand(g), setACLCommand(g), replicationCommand(g),
-		checkCommand(g), gcCommand(g), recoverBlobsCommand(g), historyCommand(g), restoreCommand(g), importCommand(g), exportCommand(g))
+		checkCommand(g), gcCommand(g), recoverBlobsCommand(g), resetCommand(g), historyCommand(g), restoreCommand(g),
+		importCommand(g), exportCommand(g))
 }
 
 // keyCommand returns a command whose argument is the key of one blob that exists.

@@ -75,16 +75,16 @@ func gcCommand(g *globals) *cobra.Command {
 	dryRun, asJSON := dryRunFlag(cmd), jsonFlag(cmd)
 	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) error {
 		c, err := s.Collect(ctx, *dryRun)
-		if err != nil {
+		if err != nil && c == (blobstore.Collected{}) {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), c)
+			return errors.Join(err, printJSON(cmd.OutOrStdout(), c))
 		}
 		cmd.PrintErrf("%s %s of %s, %s and %s.\n",
 			tense(*dryRun, "Removed", "remove"), count(c.Objects, "object"), size(c.Bytes),
 			count(c.Records, "record"), count(c.Uploads, "abandoned upload"))
-		return nil
+		return err
 	})
 }
 
