@@ -28,12 +28,14 @@ type cleaner struct {
 	// soon is raised when there is something to remove.
 	soon    loop.Signal
 	noticed map[string]time.Time // by id
+	// replans spaces out the plans that follow one which a submit or a write has outdated.
+	replans loop.Backoff
 }
 
 func newCleaner(p Parts, f *fence, table *Table) *cleaner {
 	return &cleaner{
 		fence: f, table: table, guard: p.Guard(), interval: p.Settings.MonitorInterval, delay: p.Settings.BlobDeletionDelay,
-		soon: loop.NewSignal(),
+		soon: loop.NewSignal(), replans: loop.Backoff{First: 10 * time.Millisecond, Longest: p.Settings.MonitorInterval},
 	}
 }
 
@@ -44,13 +46,14 @@ func (c *cleaner) step(ctx context.Context) error {
 	}
 	noticed := map[string]time.Time{}
 	var failures error
+	outdated := false
 	for _, r := range plan {
 		noticed[r.id] = cmp.Or(c.noticed[r.id], time.Now())
 		if r.delayed && time.Since(noticed[r.id]) < c.delay {
 			continue
 		}
 		if err := c.remove(ctx, r, survey); survey.Outdated(err) || errors.Is(err, blobstore.ErrChanged) {
-			c.soon.Raise()
+			outdated = true
 		} else if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("topology %s: %w", r.id, err))
 		}
@@ -59,6 +62,11 @@ func (c *cleaner) step(ctx context.Context) error {
 	if failures != nil {
 		return c.fence.checked(failures)
 	}
+	if outdated {
+		c.replans.Wait(ctx)
+		return nil
+	}
+	c.replans.Reset()
 	pause(ctx, c.soon, c.interval)
 	return nil
 }

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -24,11 +25,20 @@ const (
 // heartbeats is when a topology's executors were last heard of, by this Nimbus's clock. It holds only assigned executors.
 type heartbeats struct {
 	stamps map[assignment.Slot]int64 // of the latest beats in ZooKeeper; for readBeats alone
+	dated  bool                      // whether ZooKeeper has been asked how old the assignment is; for judgeAll alone
 
 	mu     sync.Mutex
 	heard  map[assignment.Executor]time.Time
 	judged *assignment.Assignment
 	dead   map[assignment.Slot]bool // of judged
+	// launched has, for each launch in judged, a time by this Nimbus's clock at which it had begun.
+	launched map[launch]time.Time
+}
+
+// A launch is the executors that were put on a slot together. Its stamp may be by another leader's clock.
+type launch struct {
+	slot  assignment.Slot
+	stamp int64
 }
 
 func (h *heartbeats) hear(a *assignment.Assignment, executors []*wire.ExecutorInfo, now time.Time) {
@@ -48,19 +58,43 @@ func (h *heartbeats) hear(a *assignment.Assignment, executors []*wire.ExecutorIn
 	}
 }
 
-// judge works out which workers are dead, and reports whether any is.
-func (h *heartbeats) judge(t *topology.Topology, rules timeouts) bool {
+// follow takes note of the launches that are new in an assignment, and forgets what is no longer in it.
+func (h *heartbeats) follow(a *assignment.Assignment, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.judged != t.Assignment {
-		maps.DeleteFunc(h.heard, func(e assignment.Executor, _ time.Time) bool {
-			_, assigned := t.Assignment.Executors[e]
-			return !assigned
-		})
+	if h.judged == a {
+		return
 	}
-	h.judged = t.Assignment
-	h.dead = rules.dead(t, h.heard)
-	return len(h.dead) > 0
+	maps.DeleteFunc(h.heard, func(e assignment.Executor, _ time.Time) bool {
+		_, assigned := a.Executors[e]
+		return !assigned
+	})
+	launched := map[launch]time.Time{}
+	for e, slot := range a.Executors {
+		l := launch{slot: slot, stamp: a.Started[e]}
+		launched[l] = cmp.Or(h.launched[l], now)
+	}
+	h.launched = launched
+	h.judged = a
+	h.dead = nil
+}
+
+// backdate moves each launch back to its stamp, but not to before the assignment was written.
+func (h *heartbeats) backdate(written time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for l, seen := range h.launched {
+		h.launched[l] = seen.Add(-max(min(seen.Sub(time.Unix(l.stamp, 0)), seen.Sub(written)), 0))
+	}
+}
+
+// judge works out which workers of the followed assignment are dead, and reports whether any is. It is doubtful if it
+// has spared one as still launching whose stamp says otherwise.
+func (h *heartbeats) judge(t *topology.Topology, rules timeouts) (anyDead, doubtful bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.dead, doubtful = rules.dead(t, h.heard, h.launched)
+	return len(h.dead) > 0, doubtful
 }
 
 func (h *heartbeats) deadOf(a *assignment.Assignment) map[assignment.Slot]bool {
@@ -80,15 +114,23 @@ type timeouts struct {
 	reported                  map[string]time.Time // when each supervisor first reported to this Term
 }
 
-func (r timeouts) dead(t *topology.Topology, heard map[assignment.Executor]time.Time) (dead map[assignment.Slot]bool) {
+func (r timeouts) dead(
+	t *topology.Topology, heard map[assignment.Executor]time.Time, launched map[launch]time.Time,
+) (dead map[assignment.Slot]bool, doubtful bool) {
 	timeout := max(r.timeout, seconds(t.Conf(), "topology.worker.timeout.secs"))
+	grace := max(timeout, r.launch)
 	for e, slot := range t.Assignment.Executors {
 		if r.now.Sub(heard[e]) <= timeout {
 			continue
 		}
-		started := time.Unix(t.Assignment.Started[e], 0)
-		inherited := started.Unix() <= r.began.Unix() && heard[e].IsZero()
-		if r.now.Sub(started) <= max(timeout, r.launch) || inherited && r.now.Sub(r.audibleSince(slot.Node)) <= timeout {
+		stamp := t.Assignment.Started[e]
+		started := launched[launch{slot: slot, stamp: stamp}]
+		inherited := !started.After(r.began) && heard[e].IsZero()
+		if inherited && r.now.Sub(r.audibleSince(slot.Node)) <= timeout {
+			continue
+		}
+		if r.now.Sub(started) <= grace {
+			doubtful = doubtful || r.now.Sub(time.Unix(stamp, 0)) > grace
 			continue
 		}
 		if dead == nil {
@@ -96,7 +138,7 @@ func (r timeouts) dead(t *topology.Topology, heard map[assignment.Executor]time.
 		}
 		dead[slot] = true
 	}
-	return dead
+	return dead, doubtful
 }
 
 // audibleSince returns since when this Term could have heard of a node's workers. A live supervisor can take minutes to
@@ -117,6 +159,8 @@ type Liveness struct {
 	state *state.State
 	table *Table
 	began time.Time
+	// judging is set by the first judgeAll, which finds the assignments that the Term has inherited.
+	judging bool
 }
 
 func newLiveness(storm conf.Map, s *state.State, table *Table) *Liveness {
@@ -136,18 +180,42 @@ func (l *Liveness) Heartbeats(supervisor string, beats ...*wire.SupervisorWorker
 }
 
 // judgeAll asks for a round when a worker has timed out.
-func (l *Liveness) judgeAll(context.Context) error {
+func (l *Liveness) judgeAll(ctx context.Context) error {
 	rules := timeouts{
 		now: time.Now(), began: l.began, supervisors: l.table.supervisors.all(), reported: l.table.delivery.firstReports(),
 		timeout: seconds(l.storm, "nimbus.task.timeout.secs"), launch: seconds(l.storm, "nimbus.task.launch.secs"),
 		recovery: seconds(l.storm, "supervisor.worker.heartbeats.max.timeout.secs"),
 	}
+	seen := rules.now
+	if !l.judging {
+		seen = l.began
+	}
+	l.judging = true
 	for _, e := range l.table.entries() {
-		if now := e.now.Load(); now.Definition != nil && now.Assignment != nil && e.heartbeats.judge(&now.Topology, rules) {
+		now := e.now.Load()
+		if now.Assignment == nil {
+			continue
+		}
+		e.heartbeats.follow(now.Assignment, seen)
+		if now.Definition != nil && l.judge(ctx, &e.heartbeats, &now.Topology, rules) {
 			l.table.changed.Raise()
 		}
 	}
 	return nil
+}
+
+// judge reports whether a worker is dead. A stamp shortens a launch only as far as ZooKeeper's clock bears it out.
+func (l *Liveness) judge(ctx context.Context, h *heartbeats, t *topology.Topology, rules timeouts) bool {
+	anyDead, doubtful := h.judge(t, rules)
+	if !doubtful || h.dated {
+		return anyDead
+	}
+	h.dated = true
+	if written, err := l.state.AssignedAt(ctx, t.ID); err == nil { // or else the launches get their whole time
+		h.backdate(written)
+		anyDead, _ = h.judge(t, rules)
+	}
+	return anyDead
 }
 
 // readBeats hears the workers of Storm 1.x, which beat only in ZooKeeper. A beat counts when its time has changed.

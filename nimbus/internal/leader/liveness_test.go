@@ -42,6 +42,7 @@ func TestWhenAWorkerIsDead(t *testing.T) {
 				rules.reported = map[string]time.Time{"s": at(c.reported)}
 			}
 			var p heartbeats
+			p.follow(subject.Assignment, at(c.started))
 			if c.heard != 0 {
 				p.hear(subject.Assignment, []*wire.ExecutorInfo{{TaskStart: 1, TaskEnd: 1}, {TaskStart: -1, TaskEnd: -1}}, at(c.heard))
 			}

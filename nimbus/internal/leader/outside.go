@@ -91,6 +91,7 @@ func (o outsideChanges) restoreAssignments(ctx context.Context) error {
 		return err
 	}
 	slices.Sort(ids)
+	var failures error
 	for _, id := range assigned {
 		if _, found := slices.BinarySearch(ids, id); found {
 			continue
@@ -102,9 +103,7 @@ func (o outsideChanges) restoreAssignments(ctx context.Context) error {
 			}
 			return o.fence.write(op)
 		})
-		if ignoreNotAlive(err) != nil {
-			return err
-		}
+		failures = errors.Join(failures, ignoreNotAlive(err))
 	}
-	return nil
+	return failures
 }

@@ -26,10 +26,8 @@ func (u upkeep) collect(ctx context.Context) error {
 	if ctx.Err() == nil {
 		m.Collections.Ran(began, err)
 	}
-	if err == nil {
-		m.CollectedObjects.Add(float64(collected.Objects))
-		m.CollectedBytes.Add(float64(collected.Bytes))
-	}
+	m.CollectedObjects.Add(float64(collected.Objects))
+	m.CollectedBytes.Add(float64(collected.Bytes))
 	if errors.Is(err, blobstore.ErrCorrupt) { // trying again soon would list the whole bucket in vain
 		u.parts.Log.Error("cannot collect", "error", err)
 		return nil
