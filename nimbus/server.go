@@ -35,7 +35,8 @@ const (
 	// firstCheckWait is how long start-up waits for a ZooKeeper session, and then for a verdict on the store, before it
 	// carries on without one.
 	firstCheckWait = 2 * time.Second
-	// On a graceful stop, calls in flight have resignWait before leadership is given up, and drainWait in all.
+	// On a graceful stop, calls in flight have resignWait before leadership is given up. They and transfers have
+	// drainWait in all.
 	resignWait = 200 * time.Millisecond
 	drainWait  = 20 * time.Second
 )
@@ -185,7 +186,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	case <-time.After(firstCheckWait):
 	}
 
-	server := &rpc.Server{Processor: s.api.Processor(), Log: s.Log}
+	server := &rpc.Server{Processor: s.api.Processor(), Log: s.Log, Metrics: s.Metrics.Limits}
 	tasks.Go(func() { s.Mirror.Run(work) })
 	tasks.Go(func() {
 		defer s.latchZK.Close()
@@ -217,7 +218,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	drain, cancel := context.WithTimeout(work, drainWait)
 	defer cancel()
 	if err := server.Shutdown(drain); err != nil {
-		s.Log.Warn("cut off calls that were still running", "after", drainWait)
+		s.Log.Warn("cut off calls and transfers that were still running", "after", drainWait)
 	}
 	return err
 }

@@ -130,14 +130,18 @@ func (c *Conn) exchange(ctx context.Context, request *message) (reply []byte, er
 }
 
 // decode fills result, or returns the exception that the reply holds instead.
-func (c *Conn) decode(ctx context.Context, h header, result thrift.TStruct) (thrift.TApplicationException, error) {
+func (c *Conn) decode(ctx context.Context, h header, result thrift.TStruct) (thrown, err error) {
 	method, kind, seq, err := c.decoder.ReadMessageBegin(ctx)
 	switch {
 	case err != nil:
 		return nil, err
 	case kind == thrift.EXCEPTION: // a server that could not read our header cannot echo it
 		exception := thrift.NewTApplicationException(thrift.UNKNOWN_APPLICATION_EXCEPTION, "")
-		return exception, exception.Read(ctx, c.decoder)
+		err := exception.Read(ctx, c.decoder)
+		if err == nil && method == "" && exception.TypeId() == closing {
+			return c.fail(errors.New(exception.Error())), nil
+		}
+		return exception, err
 	case kind != thrift.REPLY || h != header{method, seq}:
 		return nil, fmt.Errorf("got message type %d for %q number %d, want a reply to number %d", kind, method, seq, h.seq)
 	}

@@ -22,6 +22,8 @@ const (
 	growth = 4
 )
 
+var longAgo = time.Unix(1, 0)
+
 // A framer carries messages over a connection in Thrift's framed transport, or over TLS without frames.
 type framer struct {
 	conn     net.Conn
@@ -29,9 +31,16 @@ type framer struct {
 	maxFrame int
 	unframed bool
 	stall    time.Duration // with zero, the framer sets no deadlines
-	frame    loan          // holds the last frame read, unless that fitted in
+	frame    buffer        // holds the last frame read, unless that fitted in
 	received int64         // bytes of large frames so far
 	unsent   net.Buffers   // a field only to keep it off the heap
+
+	// The rest is for a server's side only.
+	loan loan
+	// reserve is asked before a message that begins with start may take up to size bytes.
+	reserve func(start []byte, size int) error
+	// ended is closed before another goroutine interrupts a read with a deadline of longAgo.
+	ended <-chan struct{}
 }
 
 // An oversizedError reports a frame above the limit. Nothing of the frame has been consumed.
@@ -63,13 +72,15 @@ func foreign(start []byte) foreignError {
 	return ""
 }
 
-// await blocks until a frame begins.
-func (f *framer) await() error {
+// await reports whether a frame begins in time.
+func (f *framer) await(timeout time.Duration) bool {
+	f.readWithin(timeout)
 	_, err := f.in.Peek(1)
-	return err
+	return err == nil
 }
 
-// read returns the next message, which is valid until the next await, read or release.
+// read returns the next message, which is valid until the next await, read or release. With a refusal, it returns
+// the start of the message.
 func (f *framer) read() ([]byte, error) {
 	f.release()
 	if f.unframed {
@@ -105,27 +116,42 @@ func (f *framer) readRest(start []byte, size int) ([]byte, error) {
 	buf, have := start, len(start)
 	f.received += int64(have)
 	for have < size {
-		var err error
 		if have == len(buf) {
-			if buf, err = f.frame.grow(buf, int(min(int64(size), growth*f.received)), size); err != nil {
-				return nil, err
+			grown, err := f.grow(buf, size)
+			if err != nil {
+				return buf, err
 			}
-			buf = buf[:min(len(buf), size)]
+			buf = grown[:min(len(grown), size)]
 		}
-		f.expectProgress(f.conn.SetReadDeadline)
+		f.readWithin(f.stall)
 		n, err := io.ReadAtLeast(f.in, buf[have:], min(minProgress, len(buf)-have))
 		if err != nil {
 			return nil, cutOff(err)
 		}
 		have += n
 		f.received += int64(n)
+		f.loan.moved(n)
 	}
 	return buf, nil
 }
 
+// grow returns a larger buffer that begins with start, for a message of at least size bytes.
+func (f *framer) grow(start []byte, size int) ([]byte, error) {
+	n := int(min(int64(size), growth*f.received))
+	if f.unframed { // the message may go on to fill the buffer
+		size = capacity(size)
+	}
+	if n > unbudgeted && f.reserve != nil {
+		if err := f.reserve(start, size); err != nil {
+			return nil, err
+		}
+	}
+	return f.frame.grow(start, n), nil
+}
+
 func (f *framer) peek(n int) ([]byte, error) {
 	if f.in.Buffered() < n {
-		f.expectProgress(f.conn.SetReadDeadline)
+		f.readWithin(f.stall)
 	}
 	data, err := f.in.Peek(n)
 	if len(data) > 0 {
@@ -146,7 +172,7 @@ func (f *framer) release() { f.frame.release() }
 
 // glimpse returns the start of an oversized frame's message: up to n bytes, of those that arrive promptly.
 func (f *framer) glimpse(n int) []byte {
-	_ = f.conn.SetReadDeadline(time.Now().Add(min(f.stall, 250*time.Millisecond)))
+	f.readWithin(min(f.stall, 250*time.Millisecond))
 	data, _ := f.in.Peek(frameHeader + n)
 	return data[frameHeader:]
 }
@@ -159,10 +185,22 @@ func (f *framer) write(m *message) error {
 	f.unsent = m.buffers()
 	defer func() { f.unsent = nil }()
 	binary.BigEndian.PutUint32(f.unsent[0], uint32(m.size()))
-	for {
-		f.expectProgress(f.conn.SetWriteDeadline)
+	// A write that blocks returns now and then, to show how far it has come.
+	const checks = 120
+	var moved int64
+	for missed := 1; ; missed++ {
+		f.writeWithin(f.stall / checks)
 		n, err := f.unsent.WriteTo(f.conn)
-		if f.stall == 0 || n < minProgress || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if f.stall == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		f.loan.moved(int(n))
+		moved += n
+		if moved >= minProgress {
+			moved = 0
+			missed = 0
+		}
+		if missed == checks || f.hasEnded() {
 			return err
 		}
 	}
@@ -174,12 +212,31 @@ func (f *framer) linger() {
 	if conn, ok := f.conn.(interface{ CloseWrite() error }); ok {
 		_ = conn.CloseWrite()
 	}
-	f.expectProgress(f.conn.SetReadDeadline)
+	f.readWithin(f.stall)
 	_, _ = io.Copy(io.Discard, f.in)
 }
 
-func (f *framer) expectProgress(setDeadline func(time.Time) error) {
-	if f.stall > 0 {
-		_ = setDeadline(time.Now().Add(f.stall)) // a closed connection shows in the read or write that follows
+// readWithin and writeWithin set a deadline, unless the timeout is zero. A closed connection shows in what follows.
+func (f *framer) readWithin(timeout time.Duration) {
+	if timeout > 0 {
+		_ = f.conn.SetReadDeadline(time.Now().Add(timeout))
+	}
+	if f.hasEnded() {
+		_ = f.conn.SetReadDeadline(longAgo)
+	}
+}
+
+func (f *framer) writeWithin(timeout time.Duration) {
+	if timeout > 0 {
+		_ = f.conn.SetWriteDeadline(time.Now().Add(timeout))
+	}
+}
+
+func (f *framer) hasEnded() bool {
+	select {
+	case <-f.ended:
+		return true
+	default:
+		return false
 	}
 }

@@ -34,7 +34,7 @@ func play(input []byte) (*Server, *scriptedConn) {
 	s := &Server{Processor: wire.NewNimbusProcessor(handler{}), MaxFrame: 1 << 20, Log: slog.New(slog.DiscardHandler)}
 	s.prepare()
 	conn := &scriptedConn{in: bytes.NewReader(input)}
-	(&serverConn{server: s, conn: conn}).serve(Transport{})
+	s.newConn(conn).serve(Transport{})
 	return s, conn
 }
 
@@ -51,16 +51,13 @@ func FuzzFrameLoop(f *testing.F) {
 		f.Add(seed)
 		f.Add(append(chunkFrame(f, 1), seed...))
 	}
-	fresh, _ := play(nil)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		s, conn := play(input)
 		for conn.out.Len() > 0 {
 			_, _ = readReply(t, &conn.out)
 		}
-		for _, b := range []*budget{s.requests, s.scratch} {
-			if b.small.free != fresh.requests.small.free || b.large.free != fresh.requests.large.free || b.large.overdrawn {
-				t.Errorf("the budget was not repaid: %d small, %d large", b.small.free, b.large.free)
-			}
+		if !s.repaid() {
+			t.Error("a budget was not repaid")
 		}
 	})
 }

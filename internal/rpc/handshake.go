@@ -62,7 +62,8 @@ func (c *serverConn) identify(ctx context.Context, t Transport) bool {
 	s := c.server
 	defer s.beginHandshake(c)()
 	timeout := min(s.StallTimeout, handshakeTimeout)
-	_ = c.conn.SetDeadline(time.Now().Add(timeout))
+	c.frames.readWithin(timeout)
+	c.frames.writeWithin(timeout)
 	var err error
 	if t.TLS != nil {
 		err = c.acceptTLS(t.TLS)
@@ -76,6 +77,8 @@ func (c *serverConn) identify(ctx context.Context, t Transport) bool {
 	switch _, plain := errors.AsType[plainClientError](err); {
 	case err == nil:
 		c.frames.stall = s.StallTimeout
+	case c.droppedFor() != nil:
+		s.warn("reclaimed a connection in its handshake", "peer", c.conn.RemoteAddr(), "cause", c.droppedFor())
 	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed): // a port probe, or our own doing
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		s.warn("dropped a client that stalled in its handshake", "peer", c.conn.RemoteAddr(), "timeout", timeout)
@@ -83,6 +86,7 @@ func (c *serverConn) identify(ctx context.Context, t Transport) bool {
 		_ = c.refuse(ctx, header{}, err)
 	default:
 		s.warn("refused a handshake", "peer", c.conn.RemoteAddr(), "error", err)
+		c.refused.Store(true)
 		c.frames.linger()
 	}
 	return err == nil
@@ -99,6 +103,7 @@ func (s *Server) beginHandshake(c *serverConn) (end func()) {
 	s.mu.Unlock()
 	if oldest != nil {
 		s.warn("dropped the oldest of too many handshakes", "peer", oldest.conn.RemoteAddr(), "limit", maxHandshakes)
+		s.Metrics.Reclaimed(handshakeLimit)
 		_ = oldest.conn.Close()
 	}
 	return func() {

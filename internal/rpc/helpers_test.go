@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,9 +44,29 @@ func (handler) DownloadBlobChunk(ctx context.Context, session string) ([]byte, e
 	}
 	chunk := Scratch(ctx, int(n))
 	if n > 0 {
-		chunk[0], chunk[n-1] = '<', '>'
+		chunk[0], chunk[len(chunk)-1] = '<', '>'
 	}
 	return chunk, nil
+}
+
+// GetTopologyConf takes the id for a size.
+func (handler) GetTopologyConf(_ context.Context, id string) (string, error) {
+	n, err := strconv.ParseUint(id, 10, 24)
+	return strings.Repeat("c", int(n)), err
+}
+
+// SubmitTopology waits for as long as it is let.
+func (handler) SubmitTopology(ctx context.Context, name, _, _ string, _ *wire.StormTopology) error {
+	if name == "waits" {
+		<-ctx.Done()
+	}
+	return context.Cause(ctx)
+}
+
+func (handler) KillTopology(context.Context, string) error { return nil }
+
+func (handler) SendSupervisorWorkerHeartbeats(context.Context, *wire.SupervisorWorkerHeartbeats) error {
+	return nil
 }
 
 func (handler) GetNimbusConf(ctx context.Context) (string, error) { return Peer(ctx).String(), nil }
@@ -132,10 +153,21 @@ func (b *bed) send(data []byte) net.Conn {
 	return conn
 }
 
-func (a *account) balance() (free int64, overdrawn bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.free, a.overdrawn
+// state returns how many loans a budget has out, and how many wait.
+func (b *budget) state() (loans, waiters int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.loans), len(b.waiters)
+}
+
+// repaid reports whether every budget is as it began.
+func (s *Server) repaid() bool {
+	all := s.budgets
+	return !slices.ContainsFunc([]*budget{all.uploads, all.downloads, all.supervisors, all.requests, all.replies}, func(b *budget) bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return b.free != b.total || b.overdraft != nil || len(b.loans)+len(b.waiters) > 0
+	})
 }
 
 func dial(tb testing.TB, address string, opts Options) *Conn {

@@ -62,7 +62,7 @@ func TestSecureCalls(t *testing.T) {
 			return nil
 		}}, transport)
 		client := wire.NewNimbusClient(dial(t, b.address, opts))
-		for _, size := range []int{1, readAhead - 40, readAhead, smallBuffer, javaChunk, 2} {
+		for _, size := range []int{1, readAhead - 40, readAhead, unbudgeted, javaChunk, 2} {
 			check(t, client.UploadBlobChunk(t.Context(), "", pattern(size)))
 			if chunk, err := client.DownloadBlobChunk(t.Context(), fmt.Sprint(size)); err != nil || len(chunk) != size || chunk[size-1] != '>' {
 				t.Fatalf("got %d bytes and %v, want %d", len(chunk), err, size)
@@ -174,13 +174,13 @@ func TestBadUnframedRequests(t *testing.T) {
 	}
 }
 
-func unframedReader(r io.Reader, b *budget) *framer {
-	return &framer{conn: &net.TCPConn{}, in: bufio.NewReaderSize(r, readAhead), maxFrame: 1 << 20, unframed: true, frame: loan{budget: b}}
+func unframedReader(r io.Reader) *framer {
+	return &framer{conn: &net.TCPConn{}, in: bufio.NewReaderSize(r, readAhead), maxFrame: 1 << 20, unframed: true}
 }
 
 func TestUnframedMessagesEndExactly(t *testing.T) {
 	var messages [][]byte
-	for _, size := range []int{0, 4040, 4050, 4060, 5, 3 * readAhead, smallBuffer - 50, 500_000, 9} {
+	for _, size := range []int{0, 4040, 4050, 4060, 5, 3 * readAhead, unbudgeted - 50, 500_000, 9} {
 		credentials := &wire.Credentials{Creds: map[string]string{}}
 		for i := range size / 14 {
 			credentials.Creds[fmt.Sprintf("%05d", i)] = "v"
@@ -189,16 +189,14 @@ func TestUnframedMessagesEndExactly(t *testing.T) {
 	}
 	messages = append(messages, []byte("\x00\x00\x00\x01m\x01\x00\x00\x00\x07\x00")) // the old style
 	for _, wrap := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, func(r io.Reader) io.Reader { return r }} {
-		b := newBudget(8<<20, 1<<20, nil)
-		small, large := b.small.free, b.large.free
-		f := unframedReader(wrap(bytes.NewReader(slices.Concat(messages...))), b)
+		f := unframedReader(wrap(bytes.NewReader(slices.Concat(messages...))))
 		for i, want := range messages {
 			if got, err := f.read(); err != nil || !bytes.Equal(got, want) {
 				t.Fatalf("message %d: got %d bytes and %v, want %d", i, len(got), err, len(want))
 			}
 		}
-		if _, err := f.read(); !errors.Is(err, io.EOF) || b.small.free != small || b.large.free != large {
-			t.Errorf("at the end: %v, with %d and %d bytes owed", err, small-b.small.free, large-b.large.free)
+		if _, err := f.read(); !errors.Is(err, io.EOF) {
+			t.Errorf("at the end: %v", err)
 		}
 	}
 }
@@ -208,7 +206,7 @@ func FuzzUnframed(f *testing.F) {
 	f.Add(chunkFrame(f, 5000)[frameHeader:])
 	f.Add(frame(f, thrift.CALL, "m", 1, &wire.Credentials{Creds: map[string]string{"a": "b"}})[frameHeader:])
 	f.Fuzz(func(t *testing.T, data []byte) {
-		frames := unframedReader(iotest.HalfReader(bytes.NewReader(data)), nil)
+		frames := unframedReader(iotest.HalfReader(bytes.NewReader(data)))
 		defer frames.release()
 		message, err := frames.read()
 		if !bytes.HasPrefix(data, message) {

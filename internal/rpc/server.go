@@ -12,17 +12,20 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
+
+	"github.com/nimbo-project/nimbo/internal/limits"
+	"github.com/nimbo-project/nimbo/internal/metrics"
 )
 
 // The values that a zero field of Server or Options stands for.
 const (
 	DefaultMaxFrame     = 16_384_000 // the most that a Java Nimbus accepts
-	DefaultMaxConns     = 16_384
-	DefaultMaxBuffered  = 256 << 20
-	DefaultIdleTimeout  = time.Hour // long, because Storm's clients never reconnect
+	DefaultIdleTimeout  = time.Hour  // long, because Storm's clients never reconnect
 	DefaultStallTimeout = 30 * time.Second
 )
 
@@ -37,29 +40,32 @@ func init() {
 // A Server answers Thrift calls, those of one connection in order. Its fields must not change after first use.
 //
 // The chunk argument of uploadChunk and uploadBlobChunk is valid only until the handler returns. A handler's context
-// ends when Shutdown gives up waiting, not when the client goes away.
+// ends when Shutdown gives up waiting or its connection is reclaimed, not when the client goes away. It has a limits.Peer.
 type Server struct {
 	Processor thrift.TProcessor
 	// MaxFrame is the size of the largest request.
 	MaxFrame int
-	// MaxConns is the number of open connections beyond which new ones are closed at once.
+	// MaxConns is the number of open connections at which older ones make way for new ones. The default follows the
+	// process's memory and descriptors.
 	MaxConns int
-	// MaxBuffered bounds the bytes of requests held at one time, and separately those of Scratch buffers. A call that
-	// would exceed it waits. Requests under 4 KiB are exempt.
+	// MaxBuffered is the bytes that the budgets for requests and replies share. The default is a quarter of the memory.
 	MaxBuffered int64
 	// IdleTimeout is how long a connection may stay silent between calls.
 	IdleTimeout time.Duration
-	// StallTimeout is how long a request or reply may make no progress.
+	// StallTimeout is how long a request or reply may make no progress. When memory is short, it is a sixtieth of that.
 	StallTimeout time.Duration
 	// Log receives panics and warnings about clients. The default is slog.Default().
 	Log *slog.Logger
+	// Metrics, if set, counts refusals and reclaims.
+	Metrics *metrics.Limits
 
-	once              sync.Once
-	calls             context.Context
-	cancelCalls       context.CancelFunc
-	stopping          chan struct{} // closed under mu
-	requests, scratch *budget
-	running           sync.WaitGroup
+	once        sync.Once
+	calls       context.Context
+	cancelCalls context.CancelFunc
+	stopping    chan struct{} // closed under mu
+	budgets     budgets
+	dropping    atomic.Int64 // how many of conns have been dropped
+	running     sync.WaitGroup
 
 	mu         sync.Mutex
 	listeners  []net.Listener
@@ -71,17 +77,18 @@ type Server struct {
 
 func (s *Server) prepare() {
 	s.MaxFrame = cmp.Or(s.MaxFrame, DefaultMaxFrame)
-	s.MaxConns = cmp.Or(s.MaxConns, DefaultMaxConns)
-	s.MaxBuffered = cmp.Or(s.MaxBuffered, DefaultMaxBuffered)
+	s.MaxBuffered = cmp.Or(s.MaxBuffered, limits.Memory()/4)
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, DefaultIdleTimeout)
 	s.StallTimeout = cmp.Or(s.StallTimeout, DefaultStallTimeout)
 	s.Log = cmp.Or(s.Log, slog.Default())
 	s.calls, s.cancelCalls = context.WithCancel(context.Background())
 	s.stopping = make(chan struct{})
-	s.requests = newBudget(s.MaxBuffered, s.MaxFrame, s.stopping)
-	s.scratch = newBudget(s.MaxBuffered, s.MaxFrame, s.calls.Done())
+	s.budgets = s.newBudgets()
 	s.conns = map[*serverConn]struct{}{}
 }
+
+// patience is how long a client may hold what others are waiting for, and do nothing with it.
+func (s *Server) patience() time.Duration { return s.StallTimeout / 60 }
 
 // Serve is ServeWith the simple transport.
 func (s *Server) Serve(l net.Listener) error { return s.ServeWith(l, Transport{}) }
@@ -109,6 +116,9 @@ func (s *Server) ServeWith(l net.Listener, t Transport) error {
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default:
+			if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+				s.freeDescriptors()
+			}
 			pause = min(max(2*pause, 5*time.Millisecond), time.Second)
 			s.warn("cannot accept a connection; will retry", "error", err, "pause", pause)
 			select {
@@ -120,32 +130,9 @@ func (s *Server) ServeWith(l net.Listener, t Transport) error {
 	return nil
 }
 
-func (s *Server) admit(conn net.Conn, t Transport) {
-	c := &serverConn{server: s, conn: conn}
-	s.mu.Lock()
-	full := len(s.conns) >= s.MaxConns
-	admitted := !full && !s.stopped()
-	if admitted {
-		s.conns[c] = struct{}{}
-		s.running.Go(func() { c.serve(t) })
-	}
-	s.mu.Unlock()
-	if full {
-		s.warn("refused a connection: too many are open", "peer", conn.RemoteAddr(), "limit", s.MaxConns)
-	}
-	if !admitted {
-		_ = conn.Close()
-	}
-}
-
-func (s *Server) forget(c *serverConn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.conns, c)
-}
-
-// Shutdown stops accepting, closes the connections that have no call running and waits for the others to reply. If
-// ctx ends first, it cancels the calls, closes their connections and returns ctx's error without waiting further.
+// Shutdown stops accepting, and waits for the calls that are running and for the connections that have a session open.
+// It closes the others. If ctx ends first, it cancels the calls, closes every connection and returns ctx's error without
+// waiting further.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.once.Do(s.prepare)
 	defer s.cancelCalls()
@@ -157,9 +144,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		_ = l.Close()
 	}
 	for c := range s.conns {
-		if !c.busy.Load() {
-			_ = c.conn.Close()
-		}
+		c.windDown()
 	}
 	s.mu.Unlock()
 

@@ -29,7 +29,7 @@ func TestChunksOfEverySizeArriveIntact(t *testing.T) {
 	}})
 	overhead := len(chunkFrame(t, 0))
 	reused := b.client()
-	for _, size := range []int{2, readAhead - overhead, readAhead - overhead + 1, readAhead, 65536, smallBuffer, javaChunk, 2 << 20, 9} {
+	for _, size := range []int{2, readAhead - overhead, readAhead - overhead + 1, readAhead, 65536, unbudgeted, javaChunk, 2 << 20, 9} {
 		for _, c := range []*wire.NimbusClient{reused, b.client()} {
 			check(t, c.UploadBlobChunk(t.Context(), "", data[size%7:][:size]))
 			if !bytes.Equal(<-got, data[size%7:][:size]) {
@@ -131,43 +131,9 @@ func TestWarningsCannotFloodTheLog(t *testing.T) {
 	}
 }
 
-func TestMemoryFollowsBytesReceived(t *testing.T) {
-	b := start(t, &Server{}, handler{})
-	full, _ := b.requests.large.balance()
-	charged := func(want int64) func() bool {
-		return func() bool {
-			free, _ := b.requests.large.balance()
-			return full-free == want
-		}
-	}
-	conn := b.send(chunkFrame(t, 16_000_000)[:5000])
-	eventually(t, "a charge of 16 KiB", charged(16<<10))
-	conn.Close()
-	check(t, b.client().UploadBlobChunk(t.Context(), "", make([]byte, 1<<20)))
-	eventually(t, "closed and idle connections to hold nothing", charged(0))
-}
-
-func TestStalledUploadsDoNotStarveSmallCalls(t *testing.T) {
-	b := start(t, &Server{MaxFrame: 1 << 20, MaxBuffered: 2 << 20, StallTimeout: time.Hour}, handler{})
-	var stalled []net.Conn
-	for range 12 {
-		stalled = append(stalled, b.send(chunkFrame(t, 1_000_000)[:20_000]))
-	}
-	eventually(t, "the budget to run out", func() bool {
-		_, overdrawn := b.requests.large.balance()
-		return overdrawn
-	})
-	c := b.client()
-	check(t, c.UploadBlobChunk(t.Context(), "", make([]byte, 65536)))
-	for _, conn := range stalled {
-		conn.Close()
-	}
-	check(t, c.UploadBlobChunk(t.Context(), "", make([]byte, 1_000_000)))
-}
-
 func TestUploadsBeyondTheBudgetTakeTurns(t *testing.T) {
 	var held atomic.Int64
-	b := start(t, &Server{MaxFrame: 1 << 20, MaxBuffered: 4 << 20}, handler{onChunk: func(_ context.Context, chunk []byte) error {
+	b := start(t, &Server{MaxFrame: 1 << 20, MaxBuffered: 16 << 20, StallTimeout: time.Hour}, handler{onChunk: func(_ context.Context, chunk []byte) error {
 		defer held.Add(-int64(len(chunk)))
 		if n := held.Add(int64(len(chunk))); n > 4<<20 {
 			return fmt.Errorf("%d bytes are held", n)
@@ -192,12 +158,11 @@ func TestStalledAndIdleClientsAreDropped(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := start(t, &Server{StallTimeout: 50 * time.Millisecond}, handler{})
-			before, _ := b.scratch.large.balance()
 			b.send(input)
 			b.awaitLog("dropped a stalled client")
 			b.awaitConns(0)
-			if after, _ := b.scratch.large.balance(); after != before {
-				t.Errorf("%d bytes of scratch leaked", before-after)
+			if !b.repaid() {
+				t.Error("a budget was not repaid")
 			}
 		})
 	}
@@ -209,17 +174,6 @@ func TestSlowHandlerIsNoStall(t *testing.T) {
 		time.Sleep(150 * time.Millisecond)
 		return nil
 	}})
-	check(t, b.client().UploadBlobChunk(t.Context(), "", nil))
-}
-
-func TestConnectionLimit(t *testing.T) {
-	b := start(t, &Server{MaxConns: 1}, handler{})
-	first := b.send(nil)
-	b.awaitConns(1)
-	wantClosed(t, b.send(nil))
-	b.awaitLog("too many are open")
-	first.Close()
-	b.awaitConns(0)
 	check(t, b.client().UploadBlobChunk(t.Context(), "", nil))
 }
 

@@ -15,23 +15,48 @@ import (
 
 	"github.com/apache/thrift/lib/go/thrift"
 
+	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 )
 
-// maxHeader is more than the message header of any real call takes.
-const maxHeader = 256
+const (
+	// maxHeader is more than the message header of any real call takes.
+	maxHeader = 256
+	// Storm's clients follow the last call of an upload with one more, and fail if that does. A server that is stopping
+	// waits followUpWait for it.
+	lastOfUpload, followUp = "finishBlobUpload", "createStateInZookeeper"
+	followUpWait           = time.Second
+)
 
 // A serverConn is one client's connection.
 type serverConn struct {
 	server *Server
 	conn   net.Conn // beneath any TLS, so that closing it never blocks
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 	caller Identity
+	peer   limits.Peer
 	// busy is set from a complete request to the end of its reply. It is written before Server.stopping is read, and
-	// Shutdown does the reverse, so one of the two always closes the connection.
+	// Shutdown does the reverse, so one of the two always winds the connection down.
 	busy    atomic.Bool
-	frames  framer
-	decoder *wire.Decoder
-	scratch loan
+	refused atomic.Bool // it is open only so that the client can read why
+
+	frames     framer
+	decoder    *wire.Decoder
+	scratch    buffer
+	borrowedAt time.Time // zero unless this call has needed a budget
+
+	mu      sync.Mutex // guards these and peer.Client, except from reads by the connection's own goroutine
+	method  string     // of the last call
+	usedAt  time.Time
+	dropped bool
+}
+
+func (s *Server) newConn(conn net.Conn) *serverConn {
+	c := &serverConn{server: s, conn: conn, usedAt: time.Now()}
+	c.peer.Client = limits.Host(conn.RemoteAddr())
+	c.ctx, c.cancel = context.WithCancelCause(limits.WithPeer(context.WithValue(s.calls, connKey{}, c), &c.peer))
+	return c
 }
 
 type connKey struct{}
@@ -44,18 +69,6 @@ func Peer(ctx context.Context) net.Addr {
 	return nil
 }
 
-// Scratch returns n bytes, not zeroed, that a handler may fill and return as its binary result. They are sent without
-// a copy and reused once the reply has been written. Call it from the handler's own goroutine; it may wait for
-// Server.MaxBuffered. A second use in one call, or one outside a handler, allocates.
-func Scratch(ctx context.Context, n int) []byte {
-	if c, ok := ctx.Value(connKey{}).(*serverConn); ok && c.scratch.buf == nil {
-		if buf, err := c.scratch.grow(nil, n, n); err == nil {
-			return buf[:n:n]
-		}
-	}
-	return make([]byte, n)
-}
-
 // readers keeps connections cheap: supervisors open one for every heartbeat.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readAhead) }}
 
@@ -63,35 +76,74 @@ func (c *serverConn) serve(t Transport) {
 	s := c.server
 	in := readers.Get().(*bufio.Reader)
 	in.Reset(c.conn)
-	c.frames = framer{conn: c.conn, in: in, maxFrame: s.MaxFrame, stall: s.StallTimeout, frame: loan{budget: s.requests}}
+	c.frames = framer{
+		conn: c.conn, in: in, maxFrame: s.MaxFrame, stall: s.StallTimeout,
+		reserve: c.reserveUnread, ended: c.ctx.Done(),
+	}
 	c.decoder = wire.NewDecoder(nil)
-	c.scratch = loan{budget: s.scratch}
-	ctx := context.WithValue(s.calls, connKey{}, c)
 	defer func() {
-		c.frames.release()
+		c.peer.Gone.Store(true)
+		c.release()
 		in.Reset(nil)
 		readers.Put(in)
 		s.forget(c)
+		c.cancel(nil)
 		_ = c.conn.Close()
 	}()
 
-	if !c.identify(ctx, t) {
+	if !c.identify(c.ctx, t) {
 		return
 	}
-	for !s.stopped() {
-		_ = c.conn.SetReadDeadline(time.Now().Add(s.IdleTimeout))
-		if c.frames.await() != nil {
-			return
+	if c.caller.Principal != "" {
+		c.mu.Lock()
+		c.peer.Client = c.caller.Principal + "@" + c.peer.Client
+		c.mu.Unlock()
+	}
+	c.frames.loan.client = c.peer.Client
+	c.frames.loan.drop = c.drop
+	err := c.answerCalls(c.ctx)
+	if cause := c.droppedFor(); cause != nil {
+		c.farewell(c.ctx, cause)
+	} else if err != nil {
+		c.report(err)
+	}
+}
+
+// answerCalls returns nil if the connection ends between calls.
+func (c *serverConn) answerCalls(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if c.server.stopped() {
+			c.windDown()
+		}
+		if !c.frames.await(c.server.IdleTimeout) {
+			break
 		}
 		if err := c.exchange(ctx); err != nil {
-			c.report(err)
-			return
+			return err
 		}
+	}
+	return nil
+}
+
+// windDown closes the connection of a server that is stopping, unless it is in a call or a transfer.
+func (c *serverConn) windDown() {
+	closeIfIdle := func() {
+		if !c.busy.Load() && c.peer.Sessions.Load() == 0 {
+			_ = c.conn.Close()
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.method == lastOfUpload {
+		time.AfterFunc(followUpWait, closeIfIdle)
+	} else {
+		closeIfIdle()
 	}
 }
 
 // exchange reads one request and answers it. After an error the connection is of no more use.
 func (c *serverConn) exchange(ctx context.Context) error {
+	defer c.release()
 	request, err := c.frames.read()
 	if err != nil {
 		return c.unreadable(ctx, request, err)
@@ -100,27 +152,66 @@ func (c *serverConn) exchange(ctx context.Context) error {
 	if err != nil {
 		return c.refuse(ctx, h, fmt.Errorf("the frame holds no call in Thrift's binary protocol: %w", err))
 	}
+	if err := c.reserveRead(h.method, len(request)); err != nil {
+		return c.unreadable(ctx, request, err)
+	}
 
 	c.busy.Store(true)
 	defer c.busy.Store(false)
-	if c.server.stopped() {
+	if c.server.stopped() && c.peer.Sessions.Load() == 0 && h.method != followUp {
 		return net.ErrClosed
 	}
+	c.mu.Lock()
+	c.method = h.method
+	c.usedAt = time.Now()
+	c.mu.Unlock()
 	reply := newMessage()
 	defer reply.release()
-	defer c.scratch.release()
 	c.process(ctx, h, request, reply)
+	return c.send(reply)
+}
+
+// send writes a reply, holding no more than that needs.
+func (c *serverConn) send(reply *message) error {
+	f := &c.frames
+	f.release()
+	if reply.size() <= unbudgeted {
+		f.loan.repay()
+	}
+	f.loan.awaitPeer()
+	if err := f.write(reply); err != nil {
+		if tcp, ok := c.conn.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // or the system would keep what is unsent
+		}
+		_ = c.conn.Close()
+		return err
+	}
+	if !c.borrowedAt.IsZero() { // a client that has asked again already may not be reading
+		f.loan.prompt = time.Since(c.borrowedAt) < c.server.patience() && f.in.Buffered() == 0
+	}
+	return nil
+}
+
+// release gives back all that a call has held.
+func (c *serverConn) release() {
 	c.frames.release()
-	return c.frames.write(reply)
+	c.scratch.release()
+	c.frames.loan.repay()
+	c.borrowedAt = time.Time{}
 }
 
 // unreadable deals with a request that could not be read beyond start.
 func (c *serverConn) unreadable(ctx context.Context, start []byte, err error) error {
 	_, oversized := errors.AsType[oversizedError](err)
-	if _, malformed := errors.AsType[malformedError](err); !oversized && !malformed {
+	_, malformed := errors.AsType[malformedError](err)
+	_, limited := limits.Of(err)
+	if ctx.Err() != nil || !oversized && !malformed && !limited {
 		return err
 	}
-	if !c.frames.unframed {
+	if oversized {
+		err = frameLimit.Errorf("%w", err)
+	}
+	if oversized && !c.frames.unframed {
 		start = c.frames.glimpse(maxHeader)
 	}
 	h, _ := c.readHeader(ctx, start)
@@ -145,10 +236,15 @@ func (c *serverConn) process(ctx context.Context, h header, request []byte, repl
 		}
 	}()
 	c.decoder.Reset(request)
-	c.decoder.Alias = h.method == "uploadChunk" || h.method == "uploadBlobChunk"
+	c.decoder.Alias = isUpload(h.method)
+	reply.reserve = c.reserveReply
 	// The processor has already turned most errors into replies. What remains is a result that cannot be encoded.
 	_, err := c.server.Processor.Process(ctx, c.decoder, reply)
-	if _, unwritten := errors.AsType[*thrift.ProcessorError](err); unwritten || reply.size() == 0 {
+	if refusal := reply.refusal; refusal != nil {
+		c.server.warn("refused a reply", "peer", c.conn.RemoteAddr(), "method", h.method, "error", refusal)
+		c.server.Metrics.Refused(refusal)
+		reply.fail(ctx, h, thrift.INTERNAL_ERROR, fmt.Sprintf("Internal error processing %s: %v", h.method, refusal))
+	} else if _, unwritten := errors.AsType[*thrift.ProcessorError](err); unwritten || reply.size() == 0 {
 		c.server.Log.Error("cannot encode a reply", "method", h.method, "error", err)
 		reply.fail(ctx, h, thrift.INTERNAL_ERROR, fmt.Sprintf("Internal error processing %s: %v", h.method, err))
 	}
@@ -157,7 +253,9 @@ func (c *serverConn) process(ctx context.Context, h header, request []byte, repl
 // refuse tells the client why its connection is about to close.
 func (c *serverConn) refuse(ctx context.Context, h header, cause error) error {
 	c.server.warn("refused a request", "peer", c.conn.RemoteAddr(), "method", h.method, "error", cause)
-	c.frames.release()
+	c.server.Metrics.Refused(cause)
+	c.refused.Store(true)
+	c.release()
 	reply := newMessage()
 	defer reply.release()
 	reply.fail(ctx, h, thrift.PROTOCOL_ERROR, cause.Error())
@@ -165,6 +263,15 @@ func (c *serverConn) refuse(ctx context.Context, h header, cause error) error {
 		c.frames.linger()
 	}
 	return net.ErrClosed
+}
+
+// farewell leaves the cause for the client to read as the answer to its next call, or to the one that it is sending.
+func (c *serverConn) farewell(ctx context.Context, cause error) {
+	c.server.warn("reclaimed a connection", "peer", c.conn.RemoteAddr(), "last_call", c.method, "cause", cause)
+	m := newMessage()
+	defer m.release()
+	m.fail(ctx, header{}, closing, cause.Error())
+	_ = c.frames.write(m)
 }
 
 // report logs why a connection ended in the middle of a call.

@@ -26,10 +26,11 @@ func (f *framer) writeUnframed(m *message) error {
 	parts[0] = parts[0][frameHeader:]
 	for _, part := range parts {
 		for piece := range slices.Chunk(part, minProgress) {
-			f.expectProgress(f.conn.SetWriteDeadline)
+			f.writeWithin(f.stall)
 			if _, err := f.conn.Write(piece); err != nil {
 				return err
 			}
+			f.loan.moved(len(piece))
 		}
 	}
 	return nil
@@ -57,7 +58,7 @@ func (e malformedError) Error() string {
 type scanner struct {
 	*framer
 	data    []byte // what has arrived: in the connection's own buffer, or else at the start of buf
-	buf     []byte // the framer's loan
+	buf     []byte // the framer's buffer
 	peeked  int    // how much of the end of data the connection's buffer still holds
 	end     int    // how much of data has been walked over
 	renewAt int    // the length of data that earns a new stall deadline
@@ -158,7 +159,7 @@ func (s *scanner) fetch() error {
 	have := len(s.data)
 	if have >= s.renewAt {
 		s.renewAt = have + minProgress
-		s.expectProgress(s.conn.SetReadDeadline)
+		s.readWithin(s.stall)
 	}
 	if have < readAhead {
 		_, err := s.in.Peek(have + 1)
@@ -169,19 +170,21 @@ func (s *scanner) fetch() error {
 
 	_, _ = s.in.Discard(s.peeked) // all of it is this message's, since the end lies further on
 	s.received += int64(s.peeked)
+	s.loan.moved(s.peeked)
 	s.peeked = 0
 	if have >= len(s.buf) {
-		buf, err := s.frame.grow(s.data, int(min(int64(s.end), growth*s.received)), s.end)
+		buf, err := s.grow(s.data, s.end)
 		if err != nil {
 			return err
 		}
 		s.buf, s.data = buf, buf[:have]
-		s.expectProgress(s.conn.SetReadDeadline) // waiting for the budget is not the peer's stall
+		s.readWithin(s.stall) // waiting for the budget is not the peer's stall
 	}
 	if s.end-have >= readAhead {
 		n, err := s.in.Read(s.buf[have:min(s.end, len(s.buf))])
 		s.data = s.buf[:have+n]
 		s.received += int64(n)
+		s.loan.moved(n)
 		return err
 	}
 	_, err := s.in.Peek(1)
