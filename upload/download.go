@@ -20,20 +20,15 @@ func (t *Transfers) BeginDownload(ctx context.Context, key string) (session stri
 	})
 }
 
-// NextChunk returns up to limit more bytes. An empty chunk or an error ends the session. It borrows a buffer only for
-// bytes that are on the disk, so downloads that wait for the bucket cannot use up the lender's memory.
+// NextChunk returns up to limit more bytes. An empty chunk or an error ends the session. The chunk is in a buffer from
+// borrow, which may give less than it is asked for. It is asked only once a fetch has brought the bytes.
 func (t *Transfers) NextChunk(ctx context.Context, session string, limit int, borrow func(context.Context, int) []byte) (chunk []byte, err error) {
 	err = t.downloads.use(ctx, session, func(r *blobsync.Reader) (done bool, err error) {
 		size := min(r.Left(), int64(limit))
-		switch local, err := r.Await(ctx, size); {
-		case err != nil:
+		if _, err := r.Await(ctx, size); err != nil {
 			return true, err
-		case local:
-			chunk = borrow(ctx, int(size))
-		default:
-			chunk = make([]byte, size)
 		}
-		chunk, err = r.Next(ctx, chunk)
+		chunk, err = r.Next(ctx, borrow(ctx, int(size)))
 		return len(chunk) == 0, err
 	})
 	return chunk, err

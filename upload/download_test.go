@@ -59,18 +59,15 @@ func TestDownloadOutlivesAnUpdateAndADelete(t *testing.T) {
 	}
 }
 
-func TestDownloadBorrowsOnlyForBytesOnDisk(t *testing.T) {
+func TestDownloadMakesDoWithWhatItIsLent(t *testing.T) {
 	local := alone(t)
 	ctx := t.Context()
 	local.put("key", "content", blobstore.Meta{})
-	for n, want := range map[*node]int{local: len("content"), local.peer(noCopies): 0} {
-		borrowed := 0
-		chunk := must(n.NextChunk(ctx, n.downloading(ctx, "key"), 100, func(_ context.Context, size int) []byte {
-			borrowed += size
-			return make([]byte, size)
-		}))
-		equal(t, "the chunk", string(chunk), "content")
-		equal(t, "bytes borrowed", borrowed, want)
+	for _, n := range []*node{local, local.peer(noCopies)} {
+		session := n.downloading(ctx, "key")
+		chunk := must(n.NextChunk(ctx, session, 100, func(context.Context, int) []byte { return make([]byte, 3) }))
+		equal(t, "the chunk", string(chunk), "con")
+		equal(t, "the rest", n.rest(ctx, session), "tent")
 	}
 }
 

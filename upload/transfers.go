@@ -4,17 +4,22 @@
 package upload
 
 import (
+	"context"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/limits"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 )
 
-const (
-	maxUploads   = 2048
-	maxDownloads = 16384
+var (
+	maxUploads   = limits.Count{Most: 2048, PerMemory: 2 << 20, PerDescriptors: 16}
+	maxDownloads = limits.Count{Most: 16384, PerMemory: 128 << 10, PerDescriptors: 4}
 )
 
 // Transfers is the uploads and downloads of one Nimbus.
@@ -26,21 +31,50 @@ type Transfers struct {
 
 	blobs, jars sessions[*upload]
 	downloads   sessions[*blobsync.Reader]
+
+	newSpool        func() (spool, error)
+	reclaiming      sync.Mutex
+	spoolsReclaimed atomic.Int64
+	stopEnforcing   context.CancelFunc
+	enforcing       sync.WaitGroup
 }
 
 // New returns Transfers with no session. The caller closes it.
 func New(settings *conf.Settings, store *blobstore.Store, mirror *blobsync.Mirror, log *slog.Logger) *Transfers {
 	t := &Transfers{store: store, mirror: mirror, log: log, inboxExpiry: settings.InboxExpiry}
-	t.blobs = sessions[*upload]{kind: "upload", limit: maxUploads, idle: settings.BlobSessionExpiry, release: t.release}
-	t.jars = sessions[*upload]{kind: "jar upload", limit: maxUploads, idle: settings.FileSessionExpiry, release: t.release}
-	t.downloads = sessions[*blobsync.Reader]{
-		kind: "download", limit: maxDownloads, idle: settings.BlobSessionExpiry, release: (*blobsync.Reader).Close,
+	t.newSpool = func() (spool, error) { return mirror.NewSpool() }
+	counted := store.Metrics().Limits
+	t.blobs = sessions[*upload]{
+		kind: "upload", name: "uploads", limit: maxUploads.Now, idle: settings.BlobSessionExpiry, metrics: counted,
+		free: (*upload).free, tidy: (*upload).tidy,
 	}
+	t.jars = sessions[*upload]{
+		kind: "jar upload", name: "jar_uploads", limit: maxUploads.Now, idle: settings.FileSessionExpiry, metrics: counted,
+		free: (*upload).free, tidy: (*upload).tidy,
+	}
+	t.downloads = sessions[*blobsync.Reader]{
+		kind: "download", name: "downloads", limit: maxDownloads.Now, idle: settings.BlobSessionExpiry, metrics: counted,
+		free: (*blobsync.Reader).Close,
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	t.stopEnforcing = stop
+	t.enforcing.Go(func() { t.enforceLimits(ctx) })
 	return t
+}
+
+// enforceLimits follows the descriptor limit down. Sessions could otherwise leave none for the call that would trim them.
+func (t *Transfers) enforceLimits(ctx context.Context) {
+	for loop.Sleep(ctx, time.Second) {
+		t.blobs.enforce()
+		t.jars.enforce()
+		t.downloads.enforce()
+	}
 }
 
 // Close cancels the sessions that are open.
 func (t *Transfers) Close() {
+	t.stopEnforcing()
+	t.enforcing.Wait()
 	t.blobs.close()
 	t.jars.close()
 	t.downloads.close()

@@ -4,32 +4,64 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
-	blobsync "github.com/nimbo-project/nimbo/sync"
 )
 
-// upload is a blob on its way in.
+// spool is the mirror's file for an upload.
+type spool interface {
+	io.WriteCloser
+	io.ReaderAt
+	Commit(func() (*blobstore.Record, error)) (*blobstore.Record, error)
+}
+
+// upload is a blob on its way in. It stands between its writer and its spool, to make room there.
 type upload struct {
-	key      string
-	meta     *blobstore.Meta // nil for an update
-	spool    *blobsync.Spool
-	writer   *blobstore.Writer
-	err      error // the first failure
-	released sync.Once
+	transfers *Transfers
+	key       string
+	meta      *blobstore.Meta // nil for an update
+	spool     spool
+	writer    *blobstore.Writer
+	err       error        // the first failure
+	size      atomic.Int64 // of the spool
+	closed    bool
+
+	freed, tidied sync.Once
 }
 
 func (t *Transfers) newUpload(key string, meta *blobstore.Meta) (*upload, error) {
-	spool, err := t.mirror.NewSpool()
+	u := &upload{transfers: t, key: key, meta: meta}
+	err := t.withRoom(nil, func() (err error) {
+		u.spool, err = t.newSpool()
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &upload{key: key, meta: meta, spool: spool, writer: t.store.NewWriter(spool)}, nil
+	u.writer = t.store.NewWriter(u)
+	return u, nil
 }
+
+func (u *upload) Write(p []byte) (written int, err error) {
+	if u.closed {
+		return 0, errors.New("the upload is closed")
+	}
+	err = u.transfers.withRoom(u, func() error {
+		n, err := u.spool.Write(p[written:])
+		written += n
+		return err
+	})
+	u.size.Add(int64(written))
+	return written, err
+}
+
+func (u *upload) ReadAt(p []byte, offset int64) (int, error) { return u.spool.ReadAt(p, offset) }
 
 func (u *upload) commit(ctx context.Context, conditions ...coord.Op) (*blobstore.Record, error) {
 	return u.spool.Commit(func() (*blobstore.Record, error) {
@@ -40,10 +72,21 @@ func (u *upload) commit(ctx context.Context, conditions ...coord.Op) (*blobstore
 	})
 }
 
-func (t *Transfers) release(u *upload) {
-	u.released.Do(func() {
-		if err := errors.Join(u.writer.Close(), u.spool.Close()); err != nil {
-			t.log.Debug("leaving an unfinished upload to the collector", "key", u.key, "error", err)
+// free gives up the disk space and the descriptor, without waiting for the bucket or ZooKeeper as closing the writer does.
+func (u *upload) free() {
+	u.freed.Do(func() {
+		u.closed = true
+		_, _ = u.writer.Write(nil) // which fails, and so cancels the parts that are reading the spool
+		_ = u.spool.Close()
+		u.size.Store(0)
+	})
+}
+
+// tidy removes an unfinished upload from the bucket.
+func (u *upload) tidy() {
+	u.tidied.Do(func() {
+		if err := u.writer.Close(); err != nil {
+			u.transfers.log.Debug("leaving an unfinished upload to the collector", "key", u.key, "error", err)
 		}
 	})
 }
@@ -94,7 +137,11 @@ func (t *Transfers) Finish(ctx context.Context, session string) error {
 
 // Cancel discards a blob's upload.
 func (t *Transfers) Cancel(ctx context.Context, session string) error {
-	return t.blobs.use(ctx, session, func(*upload) (bool, error) { return true, nil })
+	err := t.blobs.use(ctx, session, func(*upload) (bool, error) { return true, nil })
+	if errors.Is(err, errReclaimed) { // or the failure of the client's cancel would hide the cause
+		return nil
+	}
+	return err
 }
 
 func (t *Transfers) appendTo(ctx context.Context, table *sessions[*upload], session string, chunk []byte) error {
@@ -119,7 +166,8 @@ func (t *Transfers) step(ctx context.Context, table *sessions[*upload], session 
 			return false, u.err
 		}
 		if done, u.err = f(u); u.err != nil {
-			table.ended.Go(func() { t.release(u) })
+			u.free()
+			table.release(u)
 		}
 		return done, u.err
 	})
@@ -131,7 +179,8 @@ func (t *Transfers) Put(ctx context.Context, key string, data []byte, meta *blob
 	if err != nil {
 		return nil, err
 	}
-	defer t.release(u)
+	defer u.tidy()
+	defer u.free()
 	if _, err := u.writer.Write(data); err != nil {
 		return nil, err
 	}
