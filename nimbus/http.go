@@ -23,6 +23,7 @@ func (s *service) serveHTTP(listening func(net.Addr)) (stop func(), err error) {
 		Handler:     s.routes(l.Addr()),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 90 * time.Second, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 32 << 10,
+		ConnState:      newHTTPConns(maxHTTPConns.Now, s.Metrics.Limits).track,
 		ErrorLog:       slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	go func() { _ = server.Serve(l) }() // it retries, and logs, what can fail before Close

@@ -70,10 +70,7 @@ func newDelivery(f *fence, supervisors *supervisors, options rpc.Options, m *met
 		reported: map[string]time.Time{}, refused: map[string]time.Time{},
 	}
 	d.open = sync.OnceFunc(func() { close(d.opened) })
-	d.pushes = &pushes{
-		fence: f, supervisors: supervisors, options: options, metrics: m, viewOf: d.viewOf,
-		again: map[string]bool{}, failed: map[string]bool{},
-	}
+	d.pushes = newPushes(f, supervisors, options, m, d.viewOf)
 	return d
 }
 
