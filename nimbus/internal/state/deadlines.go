@@ -23,6 +23,14 @@ type deadline struct {
 	BaseVersion int32 `json:"base_version"`
 }
 
+// byOurClock takes when the deadline was written, by this machine's clock. It never brings the deadline forward.
+func (d deadline) byOurClock(written time.Time) time.Time {
+	if ahead := written.Sub(d.Written); !d.Written.IsZero() && ahead > clockSlack {
+		return d.Time.Add(ahead)
+	}
+	return d.Time
+}
+
 func (s *State) setDeadline(ctx context.Context, t *topology.Topology, baseVersion int32) ([]coord.Op, error) {
 	if t.Deadline.IsZero() {
 		return s.deleteExisting(ctx, t.ID, deadlinesDir)
@@ -49,12 +57,8 @@ func (s *State) Deadlines(ctx context.Context) (map[string]time.Time, error) {
 	deadlines := map[string]time.Time{}
 	return deadlines, coord.Each(ctx, s.zk, stormsDir, slices.Collect(maps.Keys(nodes)), func(id string, base coord.Node) error {
 		var d deadline
-		if json.Unmarshal(nodes[id].Data, &d) != nil || d.BaseVersion != base.Version {
-			return nil
-		}
-		deadlines[id] = d.Time
-		if ahead := written(nodes[id]).Sub(d.Written); !d.Written.IsZero() && ahead > clockSlack {
-			deadlines[id] = d.Time.Add(ahead)
+		if json.Unmarshal(nodes[id].Data, &d) == nil && d.BaseVersion == base.Version {
+			deadlines[id] = d.byOurClock(written(nodes[id]))
 		}
 		return nil
 	})
