@@ -1,6 +1,7 @@
 package upload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ import (
 
 // A jar's location is its key in the store, where the slash hides it from clients.
 var inboxKey = regexp.MustCompile(`^inbox/stormjar-[0-9a-f-]{36}\.jar$`)
+
+// maxSkew is how far two Nimbuses' clocks can differ. S3 allows each 15 minutes.
+const maxSkew = 30 * time.Minute
 
 // ErrUnknownJar means that a location names no jar in the inbox.
 var ErrUnknownJar = errors.New("the inbox has no such jar")
@@ -76,13 +80,28 @@ func (t *Transfers) SweepInbox(ctx context.Context, conditions ...coord.Op) erro
 	if err != nil {
 		return err
 	}
-	for _, r := range records {
-		if time.Since(r.Time) < t.inboxExpiry || !inboxKey.MatchString(r.Key) {
-			continue
-		}
-		if err := t.store.Delete(ctx, r.Key, conditions...); err != nil && !errors.Is(err, blobstore.ErrNotFound) {
+	for _, key := range t.expiredJars(records, time.Now()) {
+		if err := t.store.Delete(ctx, key, conditions...); err != nil && !errors.Is(err, blobstore.ErrNotFound) {
 			return err
 		}
 	}
 	return nil
+}
+
+// expiredJars returns those that this Nimbus has seen for the whole time, or that are older by more than a wrong clock explains.
+func (t *Transfers) expiredJars(records []*blobstore.Record, now time.Time) (keys []string) {
+	t.sweeping.Lock()
+	defer t.sweeping.Unlock()
+	seen := map[string]time.Time{}
+	for _, r := range records {
+		if !inboxKey.MatchString(r.Key) {
+			continue
+		}
+		seen[r.Key] = cmp.Or(t.jarsSeen[r.Key], now)
+		if now.Sub(seen[r.Key]) >= t.inboxExpiry || now.Sub(r.Time)-maxSkew >= t.inboxExpiry {
+			keys = append(keys, r.Key)
+		}
+	}
+	t.jarsSeen = seen
+	return keys
 }

@@ -2,7 +2,9 @@ package upload
 
 import (
 	"context"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -87,4 +89,20 @@ func TestSweepDeletesOnlyExpiredJars(t *testing.T) {
 	is(t, failure(patient.LinkJar(ctx, "late", location, blobstore.Meta{})), ErrUnknownJar)
 	patient.holds("linked", "jar")
 	patient.holds("other/hidden", "content")
+}
+
+func TestJarsDoNotExpireEarlyByAnotherNimbussClock(t *testing.T) {
+	now := time.Now()
+	jar := func(age time.Duration) *blobstore.Record {
+		return &blobstore.Record{Key: "inbox/stormjar-" + uuid.NewString() + ".jar", Time: now.Add(-age)}
+	}
+	slow, fast, old := jar(25*time.Minute), jar(-time.Hour), jar(time.Hour)
+	jars := []*blobstore.Record{slow, fast, old}
+	transfers := &Transfers{inboxExpiry: 10 * time.Minute}
+	if got := transfers.expiredJars(jars, now); !slices.Equal(got, []string{old.Key}) {
+		t.Errorf("at first sight: %q", got)
+	}
+	if got := transfers.expiredJars(jars, now.Add(10*time.Minute)); len(got) != 3 {
+		t.Errorf("after the whole time: %q", got)
+	}
 }

@@ -29,6 +29,9 @@ type Transfers struct {
 	log         *slog.Logger
 	inboxExpiry time.Duration
 
+	sweeping sync.Mutex
+	jarsSeen map[string]time.Time // when a sweep first found each
+
 	blobs, jars sessions[*upload]
 	downloads   sessions[*blobsync.Reader]
 

@@ -56,8 +56,10 @@ func Dial(ctx context.Context, address string, opts Options) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	frames := framer{conn: conn, in: bufio.NewReaderSize(conn, readAhead), maxFrame: cmp.Or(opts.MaxFrame, DefaultMaxFrame)}
-	c := &Conn{opts: opts, raw: conn, frames: frames, decoder: wire.NewDecoder(nil)}
+	c := &Conn{
+		opts: opts, raw: conn, decoder: wire.NewDecoder(nil),
+		frames: framer{conn: conn, in: bufio.NewReaderSize(conn, readAhead), maxFrame: cmp.Or(opts.MaxFrame, DefaultMaxFrame)},
+	}
 	host, _, _ := net.SplitHostPort(address) // the dialer has checked it
 	if err := c.handshake(ctx, host); err != nil {
 		_ = c.Close()

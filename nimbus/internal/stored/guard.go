@@ -10,6 +10,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -43,6 +44,7 @@ type Survey struct {
 
 // Delete deletes a blob for the context's caller, unless a topology needs it or may do so.
 func (g Guard) Delete(ctx context.Context, key string) error {
+	retries := loop.Backoff{First: time.Millisecond, Longest: time.Second}
 	for {
 		survey, err := g.Survey(ctx)
 		if err == nil {
@@ -53,6 +55,9 @@ func (g Guard) Delete(ctx context.Context, key string) error {
 		}
 		if err := g.Store.Delete(ctx, key, survey.Unchanged...); !survey.Outdated(err) {
 			return err
+		}
+		if !retries.Wait(ctx) {
+			return context.Cause(ctx)
 		}
 	}
 }
