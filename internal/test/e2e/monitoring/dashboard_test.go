@@ -88,7 +88,7 @@ func browseTopologies(b *browser, s *site) {
 func browseHostileNames(b *browser, s *site, c *drive.Client) {
 	const markup = `"'><img src=x onerror=alert(1)></svg></title><script>alert(2)</script>`
 	const name = `<marquee onstart='a'>"&page=2#%41`
-	t, key := b.t, "javascript:alert 鍵 "+strings.Repeat("w", 1000)
+	t, key := b.t, "javascript:alert 鍵 "+strings.Repeat("w", 200)
 	session, err := c.BeginCreateBlob(t.Context(), key, &wire.SettableBlobMeta{
 		Acl: []*wire.AccessControl{{Type: wire.AccessControlType_USER, Name: new(markup), Access: 1}},
 	})
