@@ -72,7 +72,9 @@ func (d *Decoder) ReadListBegin(ctx context.Context) (entries thrift.TType, size
 }
 
 // ReadSetBegin implements thrift.TProtocol. A set is encoded as a list is.
-func (d *Decoder) ReadSetBegin(ctx context.Context) (thrift.TType, int, error) { return d.ReadListBegin(ctx) }
+func (d *Decoder) ReadSetBegin(ctx context.Context) (thrift.TType, int, error) {
+	return d.ReadListBegin(ctx)
+}
 
 func (d *Decoder) spend(cost int64) error {
 	if d.spent += cost; d.spent <= d.allowed {
