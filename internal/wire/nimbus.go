@@ -54457,6 +54457,3251 @@ func (p *NimbusBeginFileDownloadResult) LogValue() slog.Value {
 
 var _ slog.LogValuer = (*NimbusBeginFileDownloadResult)(nil)
 
+type Nimbo interface {
+	Nimbus
+
+	// Parameters:
+	//  - Name
+	//
+	NimboGetHealth(ctx context.Context, name string) (_r string, _err error)
+	// Parameters:
+	//  - Name
+	//
+	NimboDescribe(ctx context.Context, name string) (_r string, _err error)
+	// Parameters:
+	//  - Ticket
+	//
+	NimboHoldTicket(ctx context.Context, ticket string) (_r string, _err error)
+	// Parameters:
+	//  - Name
+	//
+	NimboListReleases(ctx context.Context, name string) (_r string, _err error)
+	// Parameters:
+	//  - Name
+	//  - Release
+	//  - WaitSecs
+	//  - ProbationSecs
+	//
+	NimboRollback(ctx context.Context, name string, release int32, waitSecs int32, probationSecs int32) (_r string, _err error)
+	NimboListSupervisors(ctx context.Context) (_r string, _err error)
+	// Parameters:
+	//  - Host
+	//  - Drained
+	//
+	NimboSetDrained(ctx context.Context, host string, drained bool) (_err error)
+}
+
+type NimboClient struct {
+	*NimbusClient
+}
+
+func NewNimboClientFactory(t thrift.TTransport, f thrift.TProtocolFactory) *NimboClient {
+	return &NimboClient{NimbusClient: NewNimbusClientFactory(t, f)}
+}
+
+func NewNimboClientProtocol(t thrift.TTransport, iprot thrift.TProtocol, oprot thrift.TProtocol) *NimboClient {
+	return &NimboClient{NimbusClient: NewNimbusClientProtocol(t, iprot, oprot)}
+}
+
+func NewNimboClient(c thrift.TClient) *NimboClient {
+	return &NimboClient{
+		NimbusClient: NewNimbusClient(c),
+	}
+}
+
+// Parameters:
+//   - Name
+func (p *NimboClient) NimboGetHealth(ctx context.Context, name string) (_r string, _err error) {
+	var _args533 NimboNimboGetHealthArgs
+	_args533.Name = name
+	var _result535 NimboNimboGetHealthResult
+	var _meta534 thrift.ResponseMeta
+	_meta534, _err = p.Client_().Call(ctx, "nimboGetHealth", &_args533, &_result535)
+	p.SetLastResponseMeta_(_meta534)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result535.E != nil:
+		return _r, _result535.E
+	case _result535.Aze != nil:
+		return _r, _result535.Aze
+	}
+
+	return _result535.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Name
+func (p *NimboClient) NimboDescribe(ctx context.Context, name string) (_r string, _err error) {
+	var _args536 NimboNimboDescribeArgs
+	_args536.Name = name
+	var _result538 NimboNimboDescribeResult
+	var _meta537 thrift.ResponseMeta
+	_meta537, _err = p.Client_().Call(ctx, "nimboDescribe", &_args536, &_result538)
+	p.SetLastResponseMeta_(_meta537)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result538.E != nil:
+		return _r, _result538.E
+	case _result538.Aze != nil:
+		return _r, _result538.Aze
+	}
+
+	return _result538.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Ticket
+func (p *NimboClient) NimboHoldTicket(ctx context.Context, ticket string) (_r string, _err error) {
+	var _args539 NimboNimboHoldTicketArgs
+	_args539.Ticket = ticket
+	var _result541 NimboNimboHoldTicketResult
+	var _meta540 thrift.ResponseMeta
+	_meta540, _err = p.Client_().Call(ctx, "nimboHoldTicket", &_args539, &_result541)
+	p.SetLastResponseMeta_(_meta540)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result541.Aze != nil:
+		return _r, _result541.Aze
+	}
+
+	return _result541.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Name
+func (p *NimboClient) NimboListReleases(ctx context.Context, name string) (_r string, _err error) {
+	var _args542 NimboNimboListReleasesArgs
+	_args542.Name = name
+	var _result544 NimboNimboListReleasesResult
+	var _meta543 thrift.ResponseMeta
+	_meta543, _err = p.Client_().Call(ctx, "nimboListReleases", &_args542, &_result544)
+	p.SetLastResponseMeta_(_meta543)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result544.Aze != nil:
+		return _r, _result544.Aze
+	}
+
+	return _result544.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Name
+//   - Release
+//   - WaitSecs
+//   - ProbationSecs
+func (p *NimboClient) NimboRollback(ctx context.Context, name string, release int32, waitSecs int32, probationSecs int32) (_r string, _err error) {
+	var _args545 NimboNimboRollbackArgs
+	_args545.Name = name
+	_args545.Release = release
+	_args545.WaitSecs = waitSecs
+	_args545.ProbationSecs = probationSecs
+	var _result547 NimboNimboRollbackResult
+	var _meta546 thrift.ResponseMeta
+	_meta546, _err = p.Client_().Call(ctx, "nimboRollback", &_args545, &_result547)
+	p.SetLastResponseMeta_(_meta546)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result547.Ite != nil:
+		return _r, _result547.Ite
+	case _result547.Aze != nil:
+		return _r, _result547.Aze
+	}
+
+	return _result547.GetSuccess(), nil
+}
+
+func (p *NimboClient) NimboListSupervisors(ctx context.Context) (_r string, _err error) {
+	var _args548 NimboNimboListSupervisorsArgs
+	var _result550 NimboNimboListSupervisorsResult
+	var _meta549 thrift.ResponseMeta
+	_meta549, _err = p.Client_().Call(ctx, "nimboListSupervisors", &_args548, &_result550)
+	p.SetLastResponseMeta_(_meta549)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result550.Aze != nil:
+		return _r, _result550.Aze
+	}
+
+	return _result550.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Host
+//   - Drained
+func (p *NimboClient) NimboSetDrained(ctx context.Context, host string, drained bool) (_err error) {
+	var _args551 NimboNimboSetDrainedArgs
+	_args551.Host = host
+	_args551.Drained = drained
+	var _result553 NimboNimboSetDrainedResult
+	var _meta552 thrift.ResponseMeta
+	_meta552, _err = p.Client_().Call(ctx, "nimboSetDrained", &_args551, &_result553)
+	p.SetLastResponseMeta_(_meta552)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result553.Aze != nil:
+		return _result553.Aze
+	}
+
+	return nil
+}
+
+type NimboProcessor struct {
+	*NimbusProcessor
+}
+
+func NewNimboProcessor(handler Nimbo) *NimboProcessor {
+	self554 := &NimboProcessor{NewNimbusProcessor(handler)}
+	self554.AddToProcessorMap("nimboGetHealth", &nimboProcessorNimboGetHealth{handler: handler})
+	self554.AddToProcessorMap("nimboDescribe", &nimboProcessorNimboDescribe{handler: handler})
+	self554.AddToProcessorMap("nimboHoldTicket", &nimboProcessorNimboHoldTicket{handler: handler})
+	self554.AddToProcessorMap("nimboListReleases", &nimboProcessorNimboListReleases{handler: handler})
+	self554.AddToProcessorMap("nimboRollback", &nimboProcessorNimboRollback{handler: handler})
+	self554.AddToProcessorMap("nimboListSupervisors", &nimboProcessorNimboListSupervisors{handler: handler})
+	self554.AddToProcessorMap("nimboSetDrained", &nimboProcessorNimboSetDrained{handler: handler})
+	return self554
+}
+
+type nimboProcessorNimboGetHealth struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboGetHealth) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err555 thrift.TException
+	args := NimboNimboGetHealthArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboGetHealth", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboGetHealthResult{}
+	if retval, err2 := p.handler.NimboGetHealth(ctx, args.Name); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *NotAliveException:
+			result.E = v
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc556 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetHealth: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHealth", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err555 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc556.Write(ctx, oprot); _write_err555 == nil && err2 != nil {
+				_write_err555 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err555 == nil && err2 != nil {
+				_write_err555 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err555 == nil && err2 != nil {
+				_write_err555 = thrift.WrapTException(err2)
+			}
+			if _write_err555 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err555,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHealth", thrift.REPLY, seqId); err2 != nil {
+		_write_err555 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err555 == nil && err2 != nil {
+		_write_err555 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err555 == nil && err2 != nil {
+		_write_err555 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err555 == nil && err2 != nil {
+		_write_err555 = thrift.WrapTException(err2)
+	}
+	if _write_err555 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err555,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboDescribe struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboDescribe) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err557 thrift.TException
+	args := NimboNimboDescribeArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboDescribe", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboDescribeResult{}
+	if retval, err2 := p.handler.NimboDescribe(ctx, args.Name); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *NotAliveException:
+			result.E = v
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc558 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboDescribe: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboDescribe", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err557 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc558.Write(ctx, oprot); _write_err557 == nil && err2 != nil {
+				_write_err557 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err557 == nil && err2 != nil {
+				_write_err557 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err557 == nil && err2 != nil {
+				_write_err557 = thrift.WrapTException(err2)
+			}
+			if _write_err557 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err557,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboDescribe", thrift.REPLY, seqId); err2 != nil {
+		_write_err557 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err557 == nil && err2 != nil {
+		_write_err557 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err557 == nil && err2 != nil {
+		_write_err557 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err557 == nil && err2 != nil {
+		_write_err557 = thrift.WrapTException(err2)
+	}
+	if _write_err557 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err557,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboHoldTicket struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboHoldTicket) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err559 thrift.TException
+	args := NimboNimboHoldTicketArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboHoldTicket", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboHoldTicketResult{}
+	if retval, err2 := p.handler.NimboHoldTicket(ctx, args.Ticket); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc560 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboHoldTicket: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboHoldTicket", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err559 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc560.Write(ctx, oprot); _write_err559 == nil && err2 != nil {
+				_write_err559 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err559 == nil && err2 != nil {
+				_write_err559 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err559 == nil && err2 != nil {
+				_write_err559 = thrift.WrapTException(err2)
+			}
+			if _write_err559 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err559,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboHoldTicket", thrift.REPLY, seqId); err2 != nil {
+		_write_err559 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err559 == nil && err2 != nil {
+		_write_err559 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err559 == nil && err2 != nil {
+		_write_err559 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err559 == nil && err2 != nil {
+		_write_err559 = thrift.WrapTException(err2)
+	}
+	if _write_err559 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err559,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboListReleases struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboListReleases) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err561 thrift.TException
+	args := NimboNimboListReleasesArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboListReleases", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboListReleasesResult{}
+	if retval, err2 := p.handler.NimboListReleases(ctx, args.Name); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc562 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListReleases: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboListReleases", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err561 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc562.Write(ctx, oprot); _write_err561 == nil && err2 != nil {
+				_write_err561 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err561 == nil && err2 != nil {
+				_write_err561 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err561 == nil && err2 != nil {
+				_write_err561 = thrift.WrapTException(err2)
+			}
+			if _write_err561 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err561,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboListReleases", thrift.REPLY, seqId); err2 != nil {
+		_write_err561 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err561 == nil && err2 != nil {
+		_write_err561 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err561 == nil && err2 != nil {
+		_write_err561 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err561 == nil && err2 != nil {
+		_write_err561 = thrift.WrapTException(err2)
+	}
+	if _write_err561 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err561,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboRollback struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboRollback) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err563 thrift.TException
+	args := NimboNimboRollbackArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboRollback", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboRollbackResult{}
+	if retval, err2 := p.handler.NimboRollback(ctx, args.Name, args.Release, args.WaitSecs, args.ProbationSecs); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *InvalidTopologyException:
+			result.Ite = v
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc564 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboRollback: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboRollback", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err563 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc564.Write(ctx, oprot); _write_err563 == nil && err2 != nil {
+				_write_err563 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err563 == nil && err2 != nil {
+				_write_err563 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err563 == nil && err2 != nil {
+				_write_err563 = thrift.WrapTException(err2)
+			}
+			if _write_err563 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err563,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboRollback", thrift.REPLY, seqId); err2 != nil {
+		_write_err563 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err563 == nil && err2 != nil {
+		_write_err563 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err563 == nil && err2 != nil {
+		_write_err563 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err563 == nil && err2 != nil {
+		_write_err563 = thrift.WrapTException(err2)
+	}
+	if _write_err563 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err563,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboListSupervisors struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboListSupervisors) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err565 thrift.TException
+	args := NimboNimboListSupervisorsArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboListSupervisors", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboListSupervisorsResult{}
+	if retval, err2 := p.handler.NimboListSupervisors(ctx); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc566 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListSupervisors: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboListSupervisors", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err565 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc566.Write(ctx, oprot); _write_err565 == nil && err2 != nil {
+				_write_err565 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err565 == nil && err2 != nil {
+				_write_err565 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err565 == nil && err2 != nil {
+				_write_err565 = thrift.WrapTException(err2)
+			}
+			if _write_err565 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err565,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboListSupervisors", thrift.REPLY, seqId); err2 != nil {
+		_write_err565 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err565 == nil && err2 != nil {
+		_write_err565 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err565 == nil && err2 != nil {
+		_write_err565 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err565 == nil && err2 != nil {
+		_write_err565 = thrift.WrapTException(err2)
+	}
+	if _write_err565 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err565,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboSetDrained struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboSetDrained) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err567 thrift.TException
+	args := NimboNimboSetDrainedArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboSetDrained", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboSetDrainedResult{}
+	if err2 := p.handler.NimboSetDrained(ctx, args.Host, args.Drained); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc568 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboSetDrained: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboSetDrained", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err567 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc568.Write(ctx, oprot); _write_err567 == nil && err2 != nil {
+				_write_err567 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err567 == nil && err2 != nil {
+				_write_err567 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err567 == nil && err2 != nil {
+				_write_err567 = thrift.WrapTException(err2)
+			}
+			if _write_err567 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err567,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboSetDrained", thrift.REPLY, seqId); err2 != nil {
+		_write_err567 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err567 == nil && err2 != nil {
+		_write_err567 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err567 == nil && err2 != nil {
+		_write_err567 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err567 == nil && err2 != nil {
+		_write_err567 = thrift.WrapTException(err2)
+	}
+	if _write_err567 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err567,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+// HELPER FUNCTIONS AND STRUCTURES
+
+// Attributes:
+//   - Name
+type NimboNimboGetHealthArgs struct {
+	Name string `thrift:"name,1" db:"name" json:"name"`
+}
+
+func NewNimboNimboGetHealthArgs() *NimboNimboGetHealthArgs {
+	return &NimboNimboGetHealthArgs{}
+}
+
+func (p *NimboNimboGetHealthArgs) GetName() string {
+	return p.Name
+}
+
+func (p *NimboNimboGetHealthArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Name = v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetHealth_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "name", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:name: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Name)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.name (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:name: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboGetHealthArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetHealthArgs(%+v)", *p)
+}
+
+func (p *NimboNimboGetHealthArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetHealthArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetHealthArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - E
+//   - Aze
+type NimboNimboGetHealthResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboGetHealthResult() *NimboNimboGetHealthResult {
+	return &NimboNimboGetHealthResult{}
+}
+
+var NimboNimboGetHealthResult_Success_DEFAULT string
+
+func (p *NimboNimboGetHealthResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboGetHealthResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboGetHealthResult_E_DEFAULT *NotAliveException
+
+func (p *NimboNimboGetHealthResult) GetE() *NotAliveException {
+	if !p.IsSetE() {
+		return NimboNimboGetHealthResult_E_DEFAULT
+	}
+	return p.E
+}
+
+var NimboNimboGetHealthResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboGetHealthResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboGetHealthResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboGetHealthResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboGetHealthResult) IsSetE() bool {
+	return p.E != nil
+}
+
+func (p *NimboNimboGetHealthResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboGetHealthResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.E = &NotAliveException{}
+	if err := p.E.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.E), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetHealth_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHealthResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHealthResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetE() {
+		if err := oprot.WriteFieldBegin(ctx, "e", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:e: ", p), err)
+		}
+		if err := p.E.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.E), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:e: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHealthResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHealthResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetHealthResult(%+v)", *p)
+}
+
+func (p *NimboNimboGetHealthResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetHealthResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetHealthResult)(nil)
+
+// Attributes:
+//   - Name
+type NimboNimboDescribeArgs struct {
+	Name string `thrift:"name,1" db:"name" json:"name"`
+}
+
+func NewNimboNimboDescribeArgs() *NimboNimboDescribeArgs {
+	return &NimboNimboDescribeArgs{}
+}
+
+func (p *NimboNimboDescribeArgs) GetName() string {
+	return p.Name
+}
+
+func (p *NimboNimboDescribeArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Name = v
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboDescribe_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "name", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:name: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Name)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.name (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:name: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboDescribeArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboDescribeArgs(%+v)", *p)
+}
+
+func (p *NimboNimboDescribeArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboDescribeArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboDescribeArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - E
+//   - Aze
+type NimboNimboDescribeResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	E       *NotAliveException      `thrift:"e,1" db:"e" json:"e,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboDescribeResult() *NimboNimboDescribeResult {
+	return &NimboNimboDescribeResult{}
+}
+
+var NimboNimboDescribeResult_Success_DEFAULT string
+
+func (p *NimboNimboDescribeResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboDescribeResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboDescribeResult_E_DEFAULT *NotAliveException
+
+func (p *NimboNimboDescribeResult) GetE() *NotAliveException {
+	if !p.IsSetE() {
+		return NimboNimboDescribeResult_E_DEFAULT
+	}
+	return p.E
+}
+
+var NimboNimboDescribeResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboDescribeResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboDescribeResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboDescribeResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboDescribeResult) IsSetE() bool {
+	return p.E != nil
+}
+
+func (p *NimboNimboDescribeResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboDescribeResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.E = &NotAliveException{}
+	if err := p.E.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.E), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboDescribe_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboDescribeResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboDescribeResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetE() {
+		if err := oprot.WriteFieldBegin(ctx, "e", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:e: ", p), err)
+		}
+		if err := p.E.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.E), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:e: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboDescribeResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboDescribeResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboDescribeResult(%+v)", *p)
+}
+
+func (p *NimboNimboDescribeResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboDescribeResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboDescribeResult)(nil)
+
+// Attributes:
+//   - Ticket
+type NimboNimboHoldTicketArgs struct {
+	Ticket string `thrift:"ticket,1" db:"ticket" json:"ticket"`
+}
+
+func NewNimboNimboHoldTicketArgs() *NimboNimboHoldTicketArgs {
+	return &NimboNimboHoldTicketArgs{}
+}
+
+func (p *NimboNimboHoldTicketArgs) GetTicket() string {
+	return p.Ticket
+}
+
+func (p *NimboNimboHoldTicketArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Ticket = v
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboHoldTicket_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "ticket", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:ticket: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Ticket)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.ticket (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:ticket: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboHoldTicketArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboHoldTicketArgs(%+v)", *p)
+}
+
+func (p *NimboNimboHoldTicketArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboHoldTicketArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboHoldTicketArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboHoldTicketResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboHoldTicketResult() *NimboNimboHoldTicketResult {
+	return &NimboNimboHoldTicketResult{}
+}
+
+var NimboNimboHoldTicketResult_Success_DEFAULT string
+
+func (p *NimboNimboHoldTicketResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboHoldTicketResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboHoldTicketResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboHoldTicketResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboHoldTicketResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboHoldTicketResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboHoldTicketResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboHoldTicketResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboHoldTicket_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboHoldTicketResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboHoldTicketResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboHoldTicketResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboHoldTicketResult(%+v)", *p)
+}
+
+func (p *NimboNimboHoldTicketResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboHoldTicketResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboHoldTicketResult)(nil)
+
+// Attributes:
+//   - Name
+type NimboNimboListReleasesArgs struct {
+	Name string `thrift:"name,1" db:"name" json:"name"`
+}
+
+func NewNimboNimboListReleasesArgs() *NimboNimboListReleasesArgs {
+	return &NimboNimboListReleasesArgs{}
+}
+
+func (p *NimboNimboListReleasesArgs) GetName() string {
+	return p.Name
+}
+
+func (p *NimboNimboListReleasesArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Name = v
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListReleases_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "name", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:name: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Name)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.name (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:name: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboListReleasesArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListReleasesArgs(%+v)", *p)
+}
+
+func (p *NimboNimboListReleasesArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListReleasesArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListReleasesArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboListReleasesResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboListReleasesResult() *NimboNimboListReleasesResult {
+	return &NimboNimboListReleasesResult{}
+}
+
+var NimboNimboListReleasesResult_Success_DEFAULT string
+
+func (p *NimboNimboListReleasesResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboListReleasesResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboListReleasesResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboListReleasesResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboListReleasesResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboListReleasesResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboListReleasesResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboListReleasesResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListReleases_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListReleasesResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListReleasesResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListReleasesResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListReleasesResult(%+v)", *p)
+}
+
+func (p *NimboNimboListReleasesResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListReleasesResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListReleasesResult)(nil)
+
+// Attributes:
+//   - Name
+//   - Release
+//   - WaitSecs
+//   - ProbationSecs
+type NimboNimboRollbackArgs struct {
+	Name          string `thrift:"name,1" db:"name" json:"name"`
+	Release       int32  `thrift:"release,2" db:"release" json:"release"`
+	WaitSecs      int32  `thrift:"waitSecs,3" db:"waitSecs" json:"waitSecs"`
+	ProbationSecs int32  `thrift:"probationSecs,4" db:"probationSecs" json:"probationSecs"`
+}
+
+func NewNimboNimboRollbackArgs() *NimboNimboRollbackArgs {
+	return &NimboNimboRollbackArgs{}
+}
+
+func (p *NimboNimboRollbackArgs) GetName() string {
+	return p.Name
+}
+
+func (p *NimboNimboRollbackArgs) GetRelease() int32 {
+	return p.Release
+}
+
+func (p *NimboNimboRollbackArgs) GetWaitSecs() int32 {
+	return p.WaitSecs
+}
+
+func (p *NimboNimboRollbackArgs) GetProbationSecs() int32 {
+	return p.ProbationSecs
+}
+
+func (p *NimboNimboRollbackArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 3:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField3(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 4:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField4(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Name = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Release = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) ReadField3(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 3: ", err)
+	} else {
+		p.WaitSecs = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) ReadField4(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 4: ", err)
+	} else {
+		p.ProbationSecs = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboRollback_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField4(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "name", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:name: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Name)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.name (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:name: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "release", thrift.I32, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:release: ", p), err)
+	}
+	if err := oprot.WriteI32(ctx, int32(p.Release)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.release (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:release: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackArgs) writeField3(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "waitSecs", thrift.I32, 3); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 3:waitSecs: ", p), err)
+	}
+	if err := oprot.WriteI32(ctx, int32(p.WaitSecs)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.waitSecs (3) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 3:waitSecs: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackArgs) writeField4(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "probationSecs", thrift.I32, 4); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 4:probationSecs: ", p), err)
+	}
+	if err := oprot.WriteI32(ctx, int32(p.ProbationSecs)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.probationSecs (4) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 4:probationSecs: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboRollbackArgs(%+v)", *p)
+}
+
+func (p *NimboNimboRollbackArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboRollbackArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboRollbackArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Ite
+//   - Aze
+type NimboNimboRollbackResult struct {
+	Success *string                   `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Ite     *InvalidTopologyException `thrift:"ite,1" db:"ite" json:"ite,omitempty"`
+	Aze     *AuthorizationException   `thrift:"aze,2" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboRollbackResult() *NimboNimboRollbackResult {
+	return &NimboNimboRollbackResult{}
+}
+
+var NimboNimboRollbackResult_Success_DEFAULT string
+
+func (p *NimboNimboRollbackResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboRollbackResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboRollbackResult_Ite_DEFAULT *InvalidTopologyException
+
+func (p *NimboNimboRollbackResult) GetIte() *InvalidTopologyException {
+	if !p.IsSetIte() {
+		return NimboNimboRollbackResult_Ite_DEFAULT
+	}
+	return p.Ite
+}
+
+var NimboNimboRollbackResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboRollbackResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboRollbackResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboRollbackResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboRollbackResult) IsSetIte() bool {
+	return p.Ite != nil
+}
+
+func (p *NimboNimboRollbackResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboRollbackResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Ite = &InvalidTopologyException{}
+	if err := p.Ite.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Ite), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboRollback_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRollbackResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetIte() {
+		if err := oprot.WriteFieldBegin(ctx, "ite", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:ite: ", p), err)
+		}
+		if err := p.Ite.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Ite), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:ite: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboRollbackResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboRollbackResult(%+v)", *p)
+}
+
+func (p *NimboNimboRollbackResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboRollbackResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboRollbackResult)(nil)
+
+type NimboNimboListSupervisorsArgs struct {
+}
+
+func NewNimboNimboListSupervisorsArgs() *NimboNimboListSupervisorsArgs {
+	return &NimboNimboListSupervisorsArgs{}
+}
+
+func (p *NimboNimboListSupervisorsArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+			return err
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListSupervisors_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListSupervisorsArgs(%+v)", *p)
+}
+
+func (p *NimboNimboListSupervisorsArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListSupervisorsArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListSupervisorsArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboListSupervisorsResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboListSupervisorsResult() *NimboNimboListSupervisorsResult {
+	return &NimboNimboListSupervisorsResult{}
+}
+
+var NimboNimboListSupervisorsResult_Success_DEFAULT string
+
+func (p *NimboNimboListSupervisorsResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboListSupervisorsResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboListSupervisorsResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboListSupervisorsResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboListSupervisorsResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboListSupervisorsResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboListSupervisorsResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboListSupervisorsResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListSupervisors_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListSupervisorsResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListSupervisorsResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListSupervisorsResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListSupervisorsResult(%+v)", *p)
+}
+
+func (p *NimboNimboListSupervisorsResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListSupervisorsResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListSupervisorsResult)(nil)
+
+// Attributes:
+//   - Host
+//   - Drained
+type NimboNimboSetDrainedArgs struct {
+	Host    string `thrift:"host,1" db:"host" json:"host"`
+	Drained bool   `thrift:"drained,2" db:"drained" json:"drained"`
+}
+
+func NewNimboNimboSetDrainedArgs() *NimboNimboSetDrainedArgs {
+	return &NimboNimboSetDrainedArgs{}
+}
+
+func (p *NimboNimboSetDrainedArgs) GetHost() string {
+	return p.Host
+}
+
+func (p *NimboNimboSetDrainedArgs) GetDrained() bool {
+	return p.Drained
+}
+
+func (p *NimboNimboSetDrainedArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.BOOL {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Host = v
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadBool(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Drained = v
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboSetDrained_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "host", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:host: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Host)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.host (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:host: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboSetDrainedArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "drained", thrift.BOOL, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:drained: ", p), err)
+	}
+	if err := oprot.WriteBool(ctx, bool(p.Drained)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.drained (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:drained: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboSetDrainedArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboSetDrainedArgs(%+v)", *p)
+}
+
+func (p *NimboNimboSetDrainedArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboSetDrainedArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboSetDrainedArgs)(nil)
+
+// Attributes:
+//   - Aze
+type NimboNimboSetDrainedResult struct {
+	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboSetDrainedResult() *NimboNimboSetDrainedResult {
+	return &NimboNimboSetDrainedResult{}
+}
+
+var NimboNimboSetDrainedResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboSetDrainedResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboSetDrainedResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboSetDrainedResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboSetDrainedResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboSetDrained_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboSetDrainedResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboSetDrainedResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboSetDrainedResult(%+v)", *p)
+}
+
+func (p *NimboNimboSetDrainedResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboSetDrainedResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboSetDrainedResult)(nil)
+
 type Supervisor interface {
 	// Parameters:
 	//  - Assignments
@@ -54510,18 +57755,18 @@ func (p *SupervisorClient) SetLastResponseMeta_(meta thrift.ResponseMeta) {
 // Parameters:
 //   - Assignments
 func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assignments *SupervisorAssignments) (_err error) {
-	var _args533 SupervisorSendSupervisorAssignmentsArgs
-	_args533.Assignments = assignments
-	var _result535 SupervisorSendSupervisorAssignmentsResult
-	var _meta534 thrift.ResponseMeta
-	_meta534, _err = p.Client_().Call(ctx, "sendSupervisorAssignments", &_args533, &_result535)
-	p.SetLastResponseMeta_(_meta534)
+	var _args569 SupervisorSendSupervisorAssignmentsArgs
+	_args569.Assignments = assignments
+	var _result571 SupervisorSendSupervisorAssignmentsResult
+	var _meta570 thrift.ResponseMeta
+	_meta570, _err = p.Client_().Call(ctx, "sendSupervisorAssignments", &_args569, &_result571)
+	p.SetLastResponseMeta_(_meta570)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result535.Aze != nil:
-		return _result535.Aze
+	case _result571.Aze != nil:
+		return _result571.Aze
 	}
 
 	return nil
@@ -54530,24 +57775,24 @@ func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assign
 // Parameters:
 //   - ID
 func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id string) (_r *assignment.Assignment, _err error) {
-	var _args536 SupervisorGetLocalAssignmentForStormArgs
-	_args536.ID = id
-	var _result538 SupervisorGetLocalAssignmentForStormResult
-	var _meta537 thrift.ResponseMeta
-	_meta537, _err = p.Client_().Call(ctx, "getLocalAssignmentForStorm", &_args536, &_result538)
-	p.SetLastResponseMeta_(_meta537)
+	var _args572 SupervisorGetLocalAssignmentForStormArgs
+	_args572.ID = id
+	var _result574 SupervisorGetLocalAssignmentForStormResult
+	var _meta573 thrift.ResponseMeta
+	_meta573, _err = p.Client_().Call(ctx, "getLocalAssignmentForStorm", &_args572, &_result574)
+	p.SetLastResponseMeta_(_meta573)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result538.E != nil:
-		return _r, _result538.E
-	case _result538.Aze != nil:
-		return _r, _result538.Aze
+	case _result574.E != nil:
+		return _r, _result574.E
+	case _result574.Aze != nil:
+		return _r, _result574.Aze
 	}
 
-	if _ret539 := _result538.GetSuccess(); _ret539 != nil {
-		return _ret539, nil
+	if _ret575 := _result574.GetSuccess(); _ret575 != nil {
+		return _ret575, nil
 	}
 	return nil, thrift.NewTApplicationException(thrift.MISSING_RESULT, "getLocalAssignmentForStorm failed: unknown result")
 }
@@ -54555,18 +57800,18 @@ func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id st
 // Parameters:
 //   - Heartbeat
 func (p *SupervisorClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error) {
-	var _args540 SupervisorSendSupervisorWorkerHeartbeatArgs
-	_args540.Heartbeat = heartbeat
-	var _result542 SupervisorSendSupervisorWorkerHeartbeatResult
-	var _meta541 thrift.ResponseMeta
-	_meta541, _err = p.Client_().Call(ctx, "sendSupervisorWorkerHeartbeat", &_args540, &_result542)
-	p.SetLastResponseMeta_(_meta541)
+	var _args576 SupervisorSendSupervisorWorkerHeartbeatArgs
+	_args576.Heartbeat = heartbeat
+	var _result578 SupervisorSendSupervisorWorkerHeartbeatResult
+	var _meta577 thrift.ResponseMeta
+	_meta577, _err = p.Client_().Call(ctx, "sendSupervisorWorkerHeartbeat", &_args576, &_result578)
+	p.SetLastResponseMeta_(_meta577)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result542.Aze != nil:
-		return _result542.Aze
+	case _result578.Aze != nil:
+		return _result578.Aze
 	}
 
 	return nil
@@ -54592,11 +57837,11 @@ func (p *SupervisorProcessor) ProcessorMap() map[string]thrift.TProcessorFunctio
 
 func NewSupervisorProcessor(handler Supervisor) *SupervisorProcessor {
 
-	self543 := &SupervisorProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
-	self543.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler: handler}
-	self543.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler: handler}
-	self543.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler: handler}
-	return self543
+	self579 := &SupervisorProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
+	self579.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler: handler}
+	self579.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler: handler}
+	self579.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler: handler}
+	return self579
 }
 
 func (p *SupervisorProcessor) Process(ctx context.Context, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
@@ -54609,12 +57854,12 @@ func (p *SupervisorProcessor) Process(ctx context.Context, iprot, oprot thrift.T
 	}
 	iprot.Skip(ctx, thrift.STRUCT)
 	iprot.ReadMessageEnd(ctx)
-	x544 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
+	x580 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
 	oprot.WriteMessageBegin(ctx, name, thrift.EXCEPTION, seqId)
-	x544.Write(ctx, oprot)
+	x580.Write(ctx, oprot)
 	oprot.WriteMessageEnd(ctx)
 	oprot.Flush(ctx)
-	return false, x544
+	return false, x580
 }
 
 type supervisorProcessorSendSupervisorAssignments struct {
@@ -54622,7 +57867,7 @@ type supervisorProcessorSendSupervisorAssignments struct {
 }
 
 func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err545 thrift.TException
+	var _write_err581 thrift.TException
 	args := SupervisorSendSupervisorAssignmentsArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54683,22 +57928,22 @@ func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Conte
 					}
 				}
 			}
-			_exc546 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: "+err2.Error())
+			_exc582 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorAssignments", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err545 = thrift.WrapTException(err2)
+				_write_err581 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc546.Write(ctx, oprot); _write_err545 == nil && err2 != nil {
-				_write_err545 = thrift.WrapTException(err2)
+			if err2 := _exc582.Write(ctx, oprot); _write_err581 == nil && err2 != nil {
+				_write_err581 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err545 == nil && err2 != nil {
-				_write_err545 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err581 == nil && err2 != nil {
+				_write_err581 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err545 == nil && err2 != nil {
-				_write_err545 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err581 == nil && err2 != nil {
+				_write_err581 = thrift.WrapTException(err2)
 			}
-			if _write_err545 != nil {
+			if _write_err581 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err545,
+					WriteError:    _write_err581,
 					EndpointError: err,
 				}
 			}
@@ -54707,20 +57952,20 @@ func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Conte
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorAssignments", thrift.REPLY, seqId); err2 != nil {
-		_write_err545 = thrift.WrapTException(err2)
+		_write_err581 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err545 == nil && err2 != nil {
-		_write_err545 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err581 == nil && err2 != nil {
+		_write_err581 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err545 == nil && err2 != nil {
-		_write_err545 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err581 == nil && err2 != nil {
+		_write_err581 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err545 == nil && err2 != nil {
-		_write_err545 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err581 == nil && err2 != nil {
+		_write_err581 = thrift.WrapTException(err2)
 	}
-	if _write_err545 != nil {
+	if _write_err581 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err545,
+			WriteError:    _write_err581,
 			EndpointError: err,
 		}
 	}
@@ -54732,7 +57977,7 @@ type supervisorProcessorGetLocalAssignmentForStorm struct {
 }
 
 func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err547 thrift.TException
+	var _write_err583 thrift.TException
 	args := SupervisorGetLocalAssignmentForStormArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54795,22 +58040,22 @@ func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Cont
 					}
 				}
 			}
-			_exc548 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: "+err2.Error())
+			_exc584 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getLocalAssignmentForStorm", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err547 = thrift.WrapTException(err2)
+				_write_err583 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc548.Write(ctx, oprot); _write_err547 == nil && err2 != nil {
-				_write_err547 = thrift.WrapTException(err2)
+			if err2 := _exc584.Write(ctx, oprot); _write_err583 == nil && err2 != nil {
+				_write_err583 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err547 == nil && err2 != nil {
-				_write_err547 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err583 == nil && err2 != nil {
+				_write_err583 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err547 == nil && err2 != nil {
-				_write_err547 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err583 == nil && err2 != nil {
+				_write_err583 = thrift.WrapTException(err2)
 			}
-			if _write_err547 != nil {
+			if _write_err583 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err547,
+					WriteError:    _write_err583,
 					EndpointError: err,
 				}
 			}
@@ -54821,20 +58066,20 @@ func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Cont
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "getLocalAssignmentForStorm", thrift.REPLY, seqId); err2 != nil {
-		_write_err547 = thrift.WrapTException(err2)
+		_write_err583 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err547 == nil && err2 != nil {
-		_write_err547 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err583 == nil && err2 != nil {
+		_write_err583 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err547 == nil && err2 != nil {
-		_write_err547 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err583 == nil && err2 != nil {
+		_write_err583 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err547 == nil && err2 != nil {
-		_write_err547 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err583 == nil && err2 != nil {
+		_write_err583 = thrift.WrapTException(err2)
 	}
-	if _write_err547 != nil {
+	if _write_err583 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err547,
+			WriteError:    _write_err583,
 			EndpointError: err,
 		}
 	}
@@ -54846,7 +58091,7 @@ type supervisorProcessorSendSupervisorWorkerHeartbeat struct {
 }
 
 func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err549 thrift.TException
+	var _write_err585 thrift.TException
 	args := SupervisorSendSupervisorWorkerHeartbeatArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54907,22 +58152,22 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 					}
 				}
 			}
-			_exc550 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
+			_exc586 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err549 = thrift.WrapTException(err2)
+				_write_err585 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc550.Write(ctx, oprot); _write_err549 == nil && err2 != nil {
-				_write_err549 = thrift.WrapTException(err2)
+			if err2 := _exc586.Write(ctx, oprot); _write_err585 == nil && err2 != nil {
+				_write_err585 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err549 == nil && err2 != nil {
-				_write_err549 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err585 == nil && err2 != nil {
+				_write_err585 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err549 == nil && err2 != nil {
-				_write_err549 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err585 == nil && err2 != nil {
+				_write_err585 = thrift.WrapTException(err2)
 			}
-			if _write_err549 != nil {
+			if _write_err585 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err549,
+					WriteError:    _write_err585,
 					EndpointError: err,
 				}
 			}
@@ -54931,20 +58176,20 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.REPLY, seqId); err2 != nil {
-		_write_err549 = thrift.WrapTException(err2)
+		_write_err585 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err549 == nil && err2 != nil {
-		_write_err549 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err585 == nil && err2 != nil {
+		_write_err585 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err549 == nil && err2 != nil {
-		_write_err549 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err585 == nil && err2 != nil {
+		_write_err585 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err549 == nil && err2 != nil {
-		_write_err549 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err585 == nil && err2 != nil {
+		_write_err585 = thrift.WrapTException(err2)
 	}
-	if _write_err549 != nil {
+	if _write_err585 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err549,
+			WriteError:    _write_err585,
 			EndpointError: err,
 		}
 	}

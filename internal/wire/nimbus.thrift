@@ -733,6 +733,25 @@ service Nimbus {
     throws (1: AuthorizationException aze)
 }
 
+// Nimbo's own calls, on the same port. Each string that they return is JSON, of a type in package client.
+service Nimbo extends Nimbus {
+  string nimboGetHealth(1: string name)
+    throws (1: NotAliveException e, 2: AuthorizationException aze)
+  string nimboDescribe(1: string name)
+    throws (1: NotAliveException e, 2: AuthorizationException aze)
+  string nimboHoldTicket(1: string ticket)
+    throws (1: AuthorizationException aze)
+  string nimboListReleases(1: string name)
+    throws (1: AuthorizationException aze)
+  // A release of 0 is the latest. A negative time is the default.
+  string nimboRollback(1: string name, 2: i32 release, 3: i32 waitSecs, 4: i32 probationSecs)
+    throws (1: InvalidTopologyException ite, 2: AuthorizationException aze)
+  string nimboListSupervisors()
+    throws (1: AuthorizationException aze)
+  void nimboSetDrained(1: string host, 2: bool drained)
+    throws (1: AuthorizationException aze)
+}
+
 service Supervisor {
   void sendSupervisorAssignments(1: SupervisorAssignments assignments)
     throws (1: AuthorizationException aze)

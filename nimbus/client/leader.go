@@ -24,7 +24,7 @@ const (
 
 // A conn is a connection to one Nimbus.
 type conn struct {
-	*wire.NimbusClient
+	*wire.NimboClient
 	rpc     *rpc.Conn
 	address string
 	tls     bool
@@ -35,7 +35,7 @@ func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{wire.NewNimbusClient(transport), transport, address, c.options.TLS != nil}, nil
+	return &conn{wire.NewNimboClient(transport), transport, address, c.options.TLS != nil}, nil
 }
 
 func (n *conn) close() { _ = n.rpc.Close() }

@@ -1,4 +1,4 @@
-// Package api answers Storm's Thrift calls.
+// Package api answers Storm's Thrift calls, and Nimbo's own.
 //
 // A table has a row for each call, and the dispatcher identifies, authorizes, measures and logs by it. Handlers only
 // translate. They have no fields, and reach the rest of Nimbo only through the call that the dispatcher hands them once
@@ -43,10 +43,10 @@ type Service struct {
 	Await func(context.Context) error
 }
 
-// handlers implements wire.Nimbus.
+// handlers implements wire.Nimbo.
 type handlers struct{}
 
 // Processor returns what an rpc.Server runs.
 func (s *Service) Processor() thrift.TProcessor {
-	return thrift.WrapProcessor(wire.NewNimbusProcessor(handlers{}), s.receive)
+	return thrift.WrapProcessor(wire.NewNimboProcessor(handlers{}), s.receive)
 }

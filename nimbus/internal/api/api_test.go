@@ -79,7 +79,7 @@ func serve(t *testing.T, overrides conf.Map, await error) (*drive.Client, coord.
 // callEach makes every call with empty arguments, and "subject" for each string.
 func callEach(t *testing.T, c *drive.Client, check func(method string, r row, err error)) {
 	for method, r := range table {
-		f := reflect.ValueOf(c.NimbusClient).MethodByName(strings.ToUpper(method[:1]) + method[1:])
+		f := reflect.ValueOf(c.Own()).MethodByName(strings.ToUpper(method[:1]) + method[1:])
 		args := []reflect.Value{reflect.ValueOf(t.Context())}
 		for i := 1; i < f.Type().NumIn(); i++ {
 			arg := reflect.New(f.Type().In(i)).Elem()
@@ -104,7 +104,7 @@ func callEach(t *testing.T, c *drive.Client, check func(method string, r row, er
 func says(err error, phrase string) bool { return strings.Contains(fmt.Sprint(err), phrase) }
 
 func TestTableHasExactlyTheMethods(t *testing.T) {
-	methods := wire.NewNimbusProcessor(nil).ProcessorMap()
+	methods := wire.NewNimboProcessor(nil).ProcessorMap()
 	drive.Equal(t, "methods", slices.Sorted(maps.Keys(table)), slices.Sorted(maps.Keys(methods)))
 }
 

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
@@ -80,6 +81,18 @@ func answer[T any](ctx context.Context, subject string, handle func(*call) (T, e
 	}
 	r.err = err
 	return result, r.exception()
+}
+
+// answerJSON is answer for one of Nimbo's own calls.
+func answerJSON[T any](ctx context.Context, subject string, handle func(*call) (T, error)) (string, error) {
+	return answer(ctx, subject, func(c *call) (string, error) {
+		result, err := handle(c)
+		if err != nil {
+			return "", err
+		}
+		data, err := json.Marshal(result)
+		return string(data), err
+	})
 }
 
 // do is answer for a call with no result.

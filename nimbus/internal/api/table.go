@@ -101,6 +101,19 @@ var table = map[string]row{
 	"setLogConfig":         {auth.TopologyUsers, topologyID, leaderOnly | throwsNothing},
 	"setWorkerProfiler":    {auth.TopologyUsers, topologyID, leaderOnly | throwsNothing},
 
+	// Nimbo's own: health and deploys
+	"nimboGetHealth":  {auth.TopologyReaders, topologyName, 0},
+	"nimboDescribe":   {auth.TopologyReaders, topologyName, leaderOnly},
+	"nimboHoldTicket": {auth.ClusterUsers, other, leaderOnly | routine},
+
+	// Nimbo's own: releases
+	"nimboListReleases": {auth.ClusterUsers, other, 0},
+	"nimboRollback":     {auth.ClusterUsers, other, leaderOnly},
+
+	// Nimbo's own: drains
+	"nimboListSupervisors": {auth.ClusterUsers, other, leaderOnly},
+	"nimboSetDrained":      {auth.Admins, other, leaderOnly},
+
 	// Supervisors and workers
 	"getSupervisorAssignments":       {auth.Supervisors, other, leaderOnly | routine},
 	"sendSupervisorWorkerHeartbeats": {auth.Supervisors, other, routine},

@@ -13,4 +13,5 @@ const (
 	ClusterUsers
 	TopologyReaders
 	TopologyUsers
+	Admins
 )

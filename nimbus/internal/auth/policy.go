@@ -126,6 +126,8 @@ func (p *Policy) simpleACL(ctx context.Context, c Caller, k Class, t *topology.T
 		return false
 	case p.IsAdmin(ctx, c):
 		return true
+	case k == Admins:
+		return false
 	case p.isSupervisor(c) || k == Supervisors:
 		return p.isSupervisor(c) && (k == Supervisors || k == Discovery)
 	case k == Discovery || k == ClusterUsers || t == nil: // who may list topologies may learn that one does not exist

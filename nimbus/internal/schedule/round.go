@@ -23,6 +23,10 @@ type Topology struct {
 	Afresh bool                     // a rebalance: its own slots count as free
 	// Hold, if set, is why the topology gets no new assignment. It keeps its slots.
 	Hold error
+	// Deploying is set for both versions in a deploy. They choose first, since each may need the slots that the other left.
+	Deploying bool
+	// Standby is set for a version that gets all its workers or none, as its first assignment.
+	Standby bool
 }
 
 // Snapshot is the cluster at one moment.
@@ -40,9 +44,14 @@ type Result struct {
 	// held in the snapshot, so they can be written one by one. The next round hands out what they freed.
 	Assignments map[string]*assignment.Assignment
 	// Status says why a topology is short of workers, or has no spout that can run, by topology id.
-	Status    map[string]string
+	Status map[string]string
+	// Short has the standbys for which too few slots are free, by id.
+	Short     map[string]Shortage
 	Blacklist Blacklist
 }
+
+// Shortage is how many slots a standby needs, and how many it could have had.
+type Shortage struct{ Needs, Free int }
 
 // Planner runs rounds. It keeps nothing between them.
 type Planner struct {
@@ -62,7 +71,7 @@ func New(settings *conf.Settings) *Planner {
 
 // Round places what needs placing. It modifies nothing that it is given.
 func (p *Planner) Round(s Snapshot) Result {
-	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}}
+	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}, Short: map[string]Shortage{}}
 	held := make(holdings, 4*len(s.Supervisors))
 	room := newRoom(s, p.memory)
 	var plans []*plan
@@ -93,12 +102,16 @@ func (p *Planner) Round(s Snapshot) Result {
 	}
 
 	slices.SortFunc(plans, func(a, b *plan) int {
-		return cmp.Or(cmp.Compare(a.Base.GetLaunchTimeSecs(), b.Base.GetLaunchTimeSecs()), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.turn(), b.turn()), cmp.Compare(a.ID, b.ID))
 	})
 	free := newPool(s.Supervisors, held, result.Blacklist)
 	for _, pl := range plans {
 		result.guard(pl.ID, func() {
 			workers, exhausted := free.place(p.scheduler, pl)
+			if needs := min(pl.job.Workers, pl.executors); pl.Standby && pl.Assignment == nil && len(workers) < needs {
+				result.Short[pl.ID] = Shortage{Needs: needs, Free: len(workers)}
+				return
+			}
 			result.explain(pl.ID, pl.status(workers, exhausted))
 			if a := pl.assign(workers, s, p.codeDir); a != nil {
 				result.Assignments[pl.ID] = a
@@ -106,6 +119,14 @@ func (p *Planner) Round(s Snapshot) Result {
 		})
 	}
 	return result
+}
+
+// turn orders the topologies that want slots: those in a deploy, and then the oldest.
+func (t Topology) turn() int32 {
+	if t.Deploying {
+		return -1
+	}
+	return t.Base.GetLaunchTimeSecs()
 }
 
 // explain adds a sentence, unless it is empty, to a topology's status.

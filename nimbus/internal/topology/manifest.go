@@ -35,6 +35,10 @@ type Manifest struct {
 	// Needs is the dependencies and mapped blobs that its workers download, sorted.
 	Needs []string `json:"needs,omitempty"`
 
+	// Replaces is the id of the version that a deploy is trying this one against. It stays unless the deploy succeeds.
+	Replaces string `json:"replaces,omitempty"`
+
+	// Base has the name and status that the topology would have if no deploy were under way.
 	Base     *wire.StormBase `json:"-"`
 	Deadline time.Time       `json:"deadline,omitzero"`
 }
@@ -48,10 +52,17 @@ type encodedManifest struct {
 // NewManifest describes a topology. It takes the owned jars from before, and the needs too if the topology's blobs
 // cannot be read.
 func NewManifest(t *Topology, before Manifest) Manifest {
+	base := t.Deploy.restingBase(t)
 	m := Manifest{
-		Format: manifestFormat, ID: t.ID, Name: t.Base.Name, Owner: t.Base.GetOwner(),
+		Format: manifestFormat, ID: t.ID, Name: base.Name, Owner: t.Base.GetOwner(),
 		Jar: JarKey(t.ID), Code: CodeKey(t.ID), Conf: ConfKey(t.ID), OwnedJars: before.OwnedJars,
-		Base: t.Base, Deadline: t.Deadline.UTC().Truncate(time.Millisecond),
+		Base: base, Deadline: t.Deadline.UTC().Truncate(time.Millisecond),
+	}
+	switch d := t.Deploy; {
+	case d != nil && d.New == t.ID && !d.Succeeded():
+		m.Replaces = d.Old
+	case d == nil && m.Killed():
+		m.Replaces = before.Replaces
 	}
 	needs := before.Needs
 	if t.Definition != nil {
@@ -74,7 +85,7 @@ func (m Manifest) Killed() bool { return m.Base.Status == wire.TopologyStatus_KI
 // Equal reports whether two manifests of one topology say the same.
 func (m Manifest) Equal(other Manifest) bool {
 	return slices.Equal(m.OwnedJars, other.OwnedJars) && slices.Equal(m.Needs, other.Needs) &&
-		m.Base.Equals(other.Base) && m.Deadline.Equal(other.Deadline)
+		m.Replaces == other.Replaces && m.Base.Equals(other.Base) && m.Deadline.Equal(other.Deadline)
 }
 
 // Encode returns the content of the manifest's key.

@@ -28,8 +28,11 @@ type Topology struct {
 	// Definition is nil when the topology's blobs cannot be read, and Problem then says why.
 	Definition *Definition
 	Problem    error
-	// SchedStatus says why the topology is short of workers, if it is. Only the leader knows.
+	// SchedStatus says why the topology is short of workers, if it is.
 	SchedStatus string
+	Health      Health
+	// Deploy is the latest deploy that the topology is a version of, or nil. It may have ended.
+	Deploy *Deploy
 }
 
 // Defined returns an error unless the topology's blobs could be read.

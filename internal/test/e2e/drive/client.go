@@ -56,6 +56,9 @@ func TryDial(t testing.TB, addr string, options rpc.Options) (*Client, error) {
 	return c, nil
 }
 
+// Own returns a client of Nimbo's own calls too, on the same connection.
+func (c *Client) Own() *wire.NimboClient { return &wire.NimboClient{NimbusClient: c.NimbusClient} }
+
 // DialLeader is Dial for a Nimbus that is about to lead. It waits until it does, and has found its store.
 func DialLeader(t testing.TB, addr string) *Client {
 	t.Helper()
