@@ -58,6 +58,8 @@ func TestExampleAndDefaults(t *testing.T) {
 	want.Store.URL, want.Store.Endpoint = "s3://storm/cluster-1", "http://127.0.0.1:9000"
 	want.Store.Retention, want.Store.Replication = 24*time.Hour, 3
 	want.Options.S3Addressing = "auto"
+	want.Options.Releases.Keep = 5
+	want.Options.Releases.Retention = 7 * 24 * time.Hour
 	equal(t, "settings", got, want)
 
 	stored := string(got.Storm.JSON())

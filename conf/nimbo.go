@@ -31,6 +31,10 @@ var nimboKeys = map[string]nimboKey{
 	"nimbo.store.retention.secs": countKey(86400, func(s *Settings, n int) {
 		s.Store.Retention = time.Duration(n) * time.Second
 	}),
+	"nimbo.releases.retention.secs": countKey(7*86400, func(s *Settings, n int) {
+		s.Options.Releases.Retention = time.Duration(n) * time.Second
+	}),
+	"nimbo.releases.keep":      countKey(5, func(s *Settings, n int) { s.Options.Releases.Keep = n }),
 	"nimbo.mirror.max.size.mb": countKey(10240, func(s *Settings, n int) { s.MirrorMaxBytes = int64(n) << 20 }),
 	"nimbo.bind.address":       textKey("", checkHost, func(s *Settings, v string) { s.BindAddress = strings.Trim(v, "[]") }),
 	"nimbo.http.address":       textKey("127.0.0.1:6680", checkHostPort, func(s *Settings, v string) { s.HTTPAddress = v }),

@@ -42,6 +42,10 @@ nimbo.s3.endpoint: "http://127.0.0.1:9000"
 # How long a replaced or deleted blob can be restored.
 # nimbo.store.retention.secs: 86400
 
+# How many ended versions of a topology are kept for `nimbo rollback`, and for how long once it is killed.
+# nimbo.releases.keep: 5
+# nimbo.releases.retention.secs: 604800
+
 ### Local copies
 
 # A cache that can be thrown away. Uploads under way need room beside the cap.

@@ -1,8 +1,19 @@
 // Package options holds the settings that are no part of package conf's exported API.
 package options
 
+import "time"
+
 // Options are checked values of nimbo.* keys.
 type Options struct {
 	// S3Addressing is "auto", "path" or "virtual".
 	S3Addressing string
+	Releases     Releases
+}
+
+// Releases says which ended versions of topologies are kept for a rollback.
+type Releases struct {
+	// Keep is how many of a name's releases each owner keeps.
+	Keep int
+	// Retention is how long they outlast the name's last topology.
+	Retention time.Duration
 }

@@ -50,6 +50,11 @@ func (p Parts) Guard() stored.Guard {
 	return stored.Guard{State: p.State, Store: p.Store, Definitions: p.Definitions, Manifests: p.Manifests}
 }
 
+// Versions returns what lists a name's releases.
+func (p Parts) Versions() stored.Versions {
+	return stored.Versions{Guard: p.Guard(), Options: p.Settings.Options.Releases}
+}
+
 // Term is one unbroken spell of leadership. No other Nimbus can write topology state during it, so it reads that state
 // once and then keeps it in memory. A write whose outcome is unknown ends the Term, and the next one reads it all again.
 type Term struct {

@@ -19,6 +19,7 @@ const (
 	nimboDir     = "/nimbo"
 	historyDir   = nimboDir + "/history"
 	deadlinesDir = nimboDir + "/deadlines"
+	retiredDir   = nimboDir + "/retired"
 )
 
 var (
@@ -28,7 +29,7 @@ var (
 		keysDir(TokenServices[0]), keysDir(TokenServices[1]), keysDir(TokenServices[2]),
 	}
 	// Dirs lists the directories that a Nimbus creates.
-	Dirs = append([]string{nimboDir, stormsDir, supervisorsDir, historyDir, wire.NimbusesDir, wire.LatchDir}, topologyDirs...)
+	Dirs = append([]string{nimboDir, stormsDir, supervisorsDir, historyDir, retiredDir, wire.NimbusesDir, wire.LatchDir}, topologyDirs...)
 )
 
 // TokenServices lists the services that a topology's workers get a token for.

@@ -27,17 +27,18 @@ func (m Manifest) Readable() bool { return m.Record != nil && m.Problem == nil }
 // manifest is newer than what ZooKeeper has, and is for `nimbo recover` to act on.
 func (m Manifest) Before(generation int64) bool { return m.Record.Revision.Generation < generation }
 
-// Manifests reads manifests. It decodes each version of one once.
+// Manifests reads the manifests of topologies and of releases. It decodes each version of one once.
 type Manifests struct {
 	read ReadAll
 
-	mu    sync.Mutex
-	known map[string]Manifest // by id
+	mu       sync.Mutex
+	known    map[string]Manifest // by id
+	releases map[string]Release  // by id
 }
 
 // NewManifests returns Manifests that have read nothing yet.
 func NewManifests(read ReadAll) *Manifests {
-	return &Manifests{read: read, known: map[string]Manifest{}}
+	return &Manifests{read: read, known: map[string]Manifest{}, releases: map[string]Release{}}
 }
 
 // Read returns the manifest that a record points at.

@@ -77,7 +77,9 @@ func (d *Deploy) Step() DeployStep { return d.Steps[len(d.Steps)-1] }
 func (d *Deploy) Phase() DeployPhase { return d.Step().Phase }
 
 // UnderWay reports whether there is a deploy, and it has not ended.
-func (d *Deploy) UnderWay() bool { return d != nil && d.Phase() != DeployDone && d.Phase() != DeployFailed }
+func (d *Deploy) UnderWay() bool {
+	return d != nil && d.Phase() != DeployDone && d.Phase() != DeployFailed
+}
 
 // Succeeded reports whether the new version is there to stay.
 func (d *Deploy) Succeeded() bool { return d.Phase() == DeployFinishing || d.Phase() == DeployDone }
