@@ -195,6 +195,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 			return
 		}
 		tasks.Go(func() { s.registry.Run(work) })
+		tasks.Go(func() { loop.Every(work, s.Log, "reading the leader's verdicts", verdictsInterval, s.countVerdicts) })
 		tasks.Go(func() { failed <- handover.WatchJava(work, s.ZK, s.Log) })
 		s.latch.Run(election, s.role.Lead)
 	})

@@ -26,6 +26,8 @@ type service struct {
 	registry *election.Registry
 	started  time.Time
 	unready  atomic.Pointer[string] // see setUnready
+	// leadersCounts is how many topologies have each verdict, as a follower last read it.
+	leadersCounts atomic.Pointer[map[topology.HealthState]int]
 	// handedOver closes once it is known that no Java Nimbus stands in the way.
 	handedOver chan struct{}
 }

@@ -38,6 +38,11 @@ func (s set) Gauge(name, help string, read func() float64) {
 	promauto.With(s).NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help}, read)
 }
 
+// LabelledGauge adds one series of a Gauge that has a label.
+func (s set) LabelledGauge(name, help, label, value string, read func() float64) {
+	promauto.With(s).NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: prometheus.Labels{label: value}}, read)
+}
+
 // Flag adds a Gauge that is 1 or 0.
 func (s set) Flag(name, help string, read func() bool) {
 	s.Gauge(name, help, func() float64 {

@@ -171,13 +171,17 @@ func (c *Changes) takeOver(topologies []*topology.Topology) error {
 	if err != nil {
 		return err
 	}
+	verdicts, _, err := c.state.Verdicts(c.fence.ctx)
+	if err != nil {
+		return err
+	}
 	snapshots, err := c.follower.read(topologies)
 	if err != nil {
 		return err
 	}
 	for _, s := range snapshots {
 		s.Deadline = deadlines[s.ID]
-		c.table.add(s, nil)
+		c.table.add(s, nil, verdicts[s.ID])
 	}
 	stored.InParallel(snapshots, func(s *snapshot) {
 		resume := func(context.Context) error {

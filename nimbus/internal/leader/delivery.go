@@ -43,6 +43,7 @@ type Delivery struct {
 	handouts map[string]*handout            // by topology id
 	hosted   map[string]map[string]*handout // by supervisor and topology id
 	reported map[string]time.Time           // when each supervisor first sent heartbeats
+	latest   map[string]time.Time           // when each last did
 	refused  map[string]time.Time           // the supervisors whose view was withheld, and when each first polled in vain
 }
 
@@ -67,7 +68,7 @@ func newDelivery(f *fence, supervisors *supervisors, options rpc.Options, m *met
 	d := &Delivery{
 		fence: f, opened: make(chan struct{}),
 		handouts: map[string]*handout{}, hosted: map[string]map[string]*handout{},
-		reported: map[string]time.Time{}, refused: map[string]time.Time{},
+		reported: map[string]time.Time{}, latest: map[string]time.Time{}, refused: map[string]time.Time{},
 	}
 	d.open = sync.OnceFunc(func() { close(d.opened) })
 	d.pushes = newPushes(f, supervisors, options, m, d.viewOf)
@@ -220,7 +221,7 @@ func nodesOf(a *assignment.Assignment) map[string]string {
 }
 
 // reports notes which topologies a supervisor has workers of.
-func (d *Delivery) reports(daemon string, beats []*wire.SupervisorWorkerHeartbeat) {
+func (d *Delivery) reports(daemon string, beats []*wire.SupervisorWorkerHeartbeat, now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.hosted[daemon] == nil {
@@ -232,8 +233,9 @@ func (d *Delivery) reports(daemon string, beats []*wire.SupervisorWorkerHeartbea
 		}
 	}
 	if d.reported[daemon].IsZero() {
-		d.reported[daemon] = time.Now()
+		d.reported[daemon] = now
 	}
+	d.latest[daemon] = now
 	if _, refused := d.refused[daemon]; refused {
 		delete(d.refused, daemon)
 		d.pushes.start(map[string]string{daemon: daemon})
@@ -245,6 +247,13 @@ func (d *Delivery) firstReports() map[string]time.Time {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return maps.Clone(d.reported)
+}
+
+// lastReport returns when a supervisor last reported to this Term, or zero.
+func (d *Delivery) lastReport(daemon string) time.Time {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.latest[daemon]
 }
 
 // Downloaded notes that a blob has been served to its end.

@@ -171,21 +171,33 @@ func newLiveness(storm conf.Map, s *state.State, table *Table) *Liveness {
 // that are not assigned are ignored.
 func (l *Liveness) Heartbeats(supervisor string, beats ...*wire.SupervisorWorkerHeartbeat) {
 	now := time.Now()
+	byTopology := map[*entry][]*wire.SupervisorWorkerHeartbeat{}
 	for _, beat := range beats {
 		if e := l.table.find(beat.StormID); e != nil {
 			e.heartbeats.hear(e.now.Load().Assignment, beat.Executors, now)
+			byTopology[e] = append(byTopology[e], beat)
 		}
 	}
-	l.table.delivery.reports(supervisor, beats)
+	previous := l.table.delivery.lastReport(supervisor)
+	for e, beats := range byTopology {
+		if !beatsInZooKeeper(e.now.Load()) {
+			e.workers.hear(supervisor, beats, previous)
+		}
+	}
+	l.table.delivery.reports(supervisor, beats, now)
 }
 
-// judgeAll asks for a round when a worker has timed out.
-func (l *Liveness) judgeAll(ctx context.Context) error {
-	rules := timeouts{
+func (l *Liveness) timeouts() timeouts {
+	return timeouts{
 		now: time.Now(), began: l.began, supervisors: l.table.supervisors.all(), reported: l.table.delivery.firstReports(),
 		timeout: seconds(l.storm, "nimbus.task.timeout.secs"), launch: seconds(l.storm, "nimbus.task.launch.secs"),
 		recovery: seconds(l.storm, "supervisor.worker.heartbeats.max.timeout.secs"),
 	}
+}
+
+// judgeAll asks for a round when a worker has timed out.
+func (l *Liveness) judgeAll(ctx context.Context) error {
+	rules := l.timeouts()
 	seen := rules.now
 	if !l.judging {
 		seen = l.began
@@ -224,7 +236,7 @@ func (l *Liveness) readBeats(ctx context.Context) (failures error) {
 	defer reports.Close()
 	for _, e := range l.table.entries() {
 		now := e.now.Load()
-		if now.Definition == nil || !beatsInZooKeeper(now.Definition.Code.GetStormVersion()) {
+		if !beatsInZooKeeper(now) {
 			continue
 		}
 		reports.Close() // the last topology's
@@ -241,10 +253,15 @@ func (l *Liveness) readBeats(ctx context.Context) (failures error) {
 			}
 		}
 		e.heartbeats.stamps = stamps
+		e.workers.hearBeats(beats)
 	}
 	return failures
 }
 
-func beatsInZooKeeper(stormVersion string) bool {
-	return strings.HasPrefix(stormVersion, "1.") || strings.HasPrefix(stormVersion, "0.")
+func beatsInZooKeeper(s *snapshot) bool {
+	if s.Definition == nil {
+		return false
+	}
+	version := s.Definition.Code.GetStormVersion()
+	return strings.HasPrefix(version, "1.") || strings.HasPrefix(version, "0.")
 }

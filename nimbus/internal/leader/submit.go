@@ -32,6 +32,8 @@ type AlreadyAliveError struct{ Name string }
 func (e *AlreadyAliveError) Error() string { return e.Name + " is already alive" }
 
 var (
+	errAwaitsCopies = errors.New("it is waiting for topology.min.replication.count copies of its blobs")
+
 	// submitted numbers the topologies of this process, across terms.
 	submitted atomic.Int64
 
@@ -175,9 +177,9 @@ func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Sub
 // start hands a committed topology to the scheduler, once it has the copies that it asks for, and makes it durable.
 func (s *Submissions) start(t *snapshot, records stored.Records) error {
 	if wantedCopies(&t.Topology) > 1 {
-		t.hold = errors.New("it is waiting for topology.min.replication.count copies of its blobs")
+		t.hold = errAwaitsCopies
 	}
-	s.table.add(t, t)
+	s.table.add(t, t, topology.Verdict{})
 	s.fence.log.Info("topology submitted", "topology", t.ID, "status", t.Base.Status)
 
 	// The topology is live whatever happens from here on, so the end of the Term is no reason to give up.
@@ -189,6 +191,7 @@ func (s *Submissions) start(t *snapshot, records stored.Records) error {
 		s.awaitCopies(&t.Topology, records)
 		_ = s.table.change(t.ID, func(_ *entry, next *snapshot) error { // it may have been killed
 			next.hold = nil
+			next.SchedStatus = ""
 			return nil
 		})
 	}
@@ -212,7 +215,7 @@ func (s *Submissions) awaitCopies(t *topology.Topology, records stored.Records) 
 	for _, key := range topology.BlobKeys(t.ID) {
 		contents = append(contents, records.Find(key).Content)
 	}
-	for s.table.find(t.ID) != nil {
+	for e := s.table.find(t.ID); e != nil && e.now.Load().Base.Status != wire.TopologyStatus_KILLED; e = s.table.find(t.ID) {
 		counts, live, err := s.parts.Mirror.Replicas(ctx, contents...)
 		if err == nil && slices.Min(counts) >= min(wantedCopies(t), live) {
 			return

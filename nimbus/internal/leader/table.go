@@ -41,12 +41,16 @@ type entry struct {
 	id         string
 	now        atomic.Pointer[snapshot]
 	heartbeats heartbeats
+	workers    workers
+	launching  bool // as Health last found them
 	manifest   savedManifest
 	refreshes  atomic.Int64 // that have begun
 
 	mu        sync.Mutex // held during a change, which delays no other topology
 	stopTimer func()
 	refreshed int64 // the latest of the refreshes to have been applied
+	// lastVerdict is the latest but for Unknown, and may be an earlier leader's.
+	lastVerdict topology.Health
 }
 
 // Table is the topologies of a Term. It implements topology.Source from memory.
@@ -55,6 +59,8 @@ type Table struct {
 	supervisors *supervisors
 	// changed is raised when a round may have something to do.
 	changed loop.Signal
+	// touched is raised by anything that may change a topology's health.
+	touched loop.Signal
 
 	mu      sync.RWMutex // never held across a network call
 	live    map[string]*entry
@@ -64,7 +70,7 @@ type Table struct {
 
 func newTable(delivery *Delivery, supervisors *supervisors) *Table {
 	return &Table{
-		delivery: delivery, supervisors: supervisors, changed: loop.NewSignal(),
+		delivery: delivery, supervisors: supervisors, changed: loop.NewSignal(), touched: loop.NewSignal(),
 		live: map[string]*entry{}, names: map[string]string{}, removed: map[string]*entry{},
 	}
 }
@@ -105,17 +111,15 @@ func (t *Table) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, e
 // Census counts what a leader is in charge of.
 type Census struct {
 	Topologies, Supervisors int
-	Troubled                int // topologies that are short of workers, or whose blobs cannot be read
+	Health                  map[topology.HealthState]int
 }
 
 // Census answers from memory.
 func (t *Table) Census() Census {
 	entries := t.entries()
-	c := Census{Topologies: len(entries), Supervisors: len(t.supervisors.all())}
+	c := Census{Topologies: len(entries), Supervisors: len(t.supervisors.all()), Health: map[topology.HealthState]int{}}
 	for _, e := range entries {
-		if now := e.now.Load(); now.Problem != nil || now.SchedStatus != "" {
-			c.Troubled++
-		}
+		c.Health[e.now.Load().Health.State]++
 	}
 	return c
 }
@@ -166,12 +170,15 @@ func (t *Table) release(name, id string) {
 	}
 }
 
-// add takes charge of a topology that is in ZooKeeper.
-func (t *Table) add(s *snapshot, saved *snapshot) *entry {
+// add takes charge of a topology that is in ZooKeeper, with what the last leader said of it.
+func (t *Table) add(s *snapshot, saved *snapshot, last topology.Verdict) *entry {
+	s.Health = topology.Health{State: topology.Starting}
 	if s.Assignment != nil {
 		s.Assignment.Seal()
+		s.Health = topology.Health{State: topology.Unknown}
 	}
-	e := &entry{id: s.ID}
+	e := &entry{id: s.ID, lastVerdict: last.Health}
+	e.workers.inherit(s.Assignment, last)
 	e.now.Store(s)
 	e.manifest.of.Store(saved)
 	t.delivery.inherit(s)
@@ -180,6 +187,7 @@ func (t *Table) add(s *snapshot, saved *snapshot) *entry {
 	t.live[s.ID] = e
 	t.names[s.Base.Name] = s.ID
 	t.changed.Raise()
+	t.touched.Raise()
 	return e
 }
 
@@ -199,7 +207,11 @@ func (t *Table) change(id string, edit func(e *entry, next *snapshot) error) err
 	if err := edit(e, &next); err != nil {
 		return err
 	}
+	if next.Assignment != before.Assignment {
+		e.workers.follow(next.Assignment, e.heartbeats.deadOf(before.Assignment))
+	}
 	e.now.Store(&next)
+	t.touched.Raise()
 	if next.phase == lifecycle.Removed {
 		t.remove(e, &next)
 	}

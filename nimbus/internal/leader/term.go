@@ -64,6 +64,7 @@ type Term struct {
 	Tuning      *Tuning
 	Credentials *Credentials
 	Liveness    *Liveness
+	Health      *Health
 	Delivery    *Delivery
 	Follower    *Follower
 	Scheduler   *Scheduler
@@ -111,6 +112,7 @@ func wireUp(p Parts, f *fence) *Term {
 	}
 	return &Term{
 		Topologies: table, Changes: changes, Credentials: credentials, Liveness: liveness, Delivery: delivery, Follower: follower,
+		Health:      &Health{fence: f, table: table, state: p.State, liveness: liveness, judged: loop.NewSignal()},
 		Tuning:      &Tuning{fence: f, table: table, state: p.State},
 		Submissions: &Submissions{parts: p, fence: f, table: table, credentials: credentials},
 		Scheduler:   newScheduler(p, f, table, changes),
@@ -145,10 +147,13 @@ func (t *Term) Run() error {
 	f.loop("watching supervisors", func(ctx context.Context) error { return t.Topologies.supervisors.watch(ctx, t.Topologies.changed) })
 	f.loop("following topologies' blobs", t.Follower.step)
 	f.loop("following topologies' nodes", outside.step)
+	f.loop("judging topologies' health", t.Health.step)
+	f.loop("publishing topologies' health", t.Health.publish)
 	f.loop("saving manifests", t.manifests.step)
 	f.loop("cleaning up after topologies", t.cleaner.step)
 	f.every("watching the pairing", time.Second, func(context.Context) error { return f.checkPaired() })
 	f.every("watching workers", livenessInterval, t.Liveness.judgeAll)
+	f.every("looking for workers' restarts", healthInterval, t.Health.examine)
 	f.every("reading workers' beats", min(settings.MonitorInterval, beatInterval), t.Liveness.readBeats)
 	f.every("collecting", min(max(settings.Store.Retention/4, time.Second), maxCollectInterval), upkeep.collect)
 	f.every("expiring topology history", cmp.Or(seconds(settings.Storm, "logviewer.cleanup.interval.secs"), time.Hour), upkeep.expireHistory)

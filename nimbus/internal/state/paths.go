@@ -1,7 +1,12 @@
 // Package state reads and writes the state that Storm's daemons share in ZooKeeper, in Storm's own paths and encodings.
 package state
 
-import "github.com/nimbo-project/nimbo/internal/wire"
+import (
+	"strings"
+
+	"github.com/nimbo-project/nimbo/internal/coord"
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
 
 // Storm's directories, under storm.zookeeper.root. Most hold one node for each topology, named by its id.
 const (
@@ -20,6 +25,7 @@ const (
 	historyDir   = nimboDir + "/history"
 	deadlinesDir = nimboDir + "/deadlines"
 	retiredDir   = nimboDir + "/retired"
+	verdictsNode = nimboDir + "/health"
 )
 
 var (
@@ -31,6 +37,12 @@ var (
 	// Dirs lists the directories that a Nimbus creates.
 	Dirs = append([]string{nimboDir, stormsDir, supervisorsDir, historyDir, retiredDir, wire.NimbusesDir, wire.LatchDir}, topologyDirs...)
 )
+
+// isLatch reports whether the path could be that of a Nimbus's node in the election.
+func isLatch(path string) bool {
+	name, ok := strings.CutPrefix(path, wire.LatchDir+"/")
+	return ok && coord.ValidName(name)
+}
 
 // TokenServices lists the services that a topology's workers get a token for.
 var TokenServices = []wire.WorkerTokenServiceType{

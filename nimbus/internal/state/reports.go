@@ -87,15 +87,34 @@ type Beat struct {
 	Time int64 // by the worker's clock
 }
 
+// Started returns when the process that wrote the beat started, by its own clock. It is 0 for the zero value.
+func (b Beat) Started() int64 {
+	if b.ClusterWorkerHeartbeat == nil {
+		return 0
+	}
+	return b.Time - int64(b.UptimeSecs)
+}
+
+// Beat returns the beat of a topology's worker, or the zero value if it has written none.
+func (r *Reports) Beat(ctx context.Context, id string, slot assignment.Slot) (Beat, error) {
+	beats, err := r.beats(ctx, id, []assignment.Slot{slot})
+	return beats[slot], err
+}
+
 // Beats returns the beats of the topology's workers on one node, or on all if that is "", for those that have written one.
 func (r *Reports) Beats(ctx context.Context, t *topology.Topology, node string) (map[assignment.Slot]Beat, error) {
+	slots := slices.Collect(maps.Keys(t.Assignment.Workers()))
+	return r.beats(ctx, t.ID, slices.DeleteFunc(slots, func(slot assignment.Slot) bool { return node != "" && slot.Node != node }))
+}
+
+func (r *Reports) beats(ctx context.Context, id string, wanted []assignment.Slot) (map[assignment.Slot]Beat, error) {
 	slots := map[string]assignment.Slot{}
-	for slot := range t.Assignment.Workers() {
-		if name := fmt.Sprintf("%s-%d", slot.Node, slot.Port); coord.ValidName(name) && (node == "" || slot.Node == node) {
+	for _, slot := range wanted {
+		if name := fmt.Sprintf("%s-%d", slot.Node, slot.Port); coord.ValidName(name) {
 			slots[name] = slot
 		}
 	}
-	dir := workerBeatsDir + "/" + t.ID
+	dir := workerBeatsDir + "/" + id
 	beats := map[assignment.Slot]Beat{}
 	return beats, r.each(ctx, dir, slices.Collect(maps.Keys(slots)), func(name string, data []byte) error {
 		beat := Beat{ClusterWorkerHeartbeat: new(wire.ClusterWorkerHeartbeat)}

@@ -33,6 +33,7 @@ type State struct {
 	reportBudget *limits.Budget
 	reportReads  *semaphore.Weighted
 	listings     *semaphore.Weighted
+	verdicts     lastVerdicts
 
 	mu       sync.Mutex
 	reported map[string]bool

@@ -28,7 +28,7 @@ func (s Source) All(ctx context.Context) ([]*topology.Topology, error) {
 	}
 	s.Definitions.Retain(live, listed)
 	s.Definitions.Fill(ctx, topologies...)
-	return topologies, nil
+	return topologies, s.addVerdicts(ctx, topologies...)
 }
 
 // ByID implements topology.Source.
@@ -53,6 +53,9 @@ func (s Source) ByName(ctx context.Context, name string) (*topology.Topology, er
 }
 
 func (s Source) fill(ctx context.Context, t *topology.Topology) (*topology.Topology, error) {
+	if err := s.addVerdicts(ctx, t); err != nil {
+		return nil, err
+	}
 	s.Definitions.Fill(ctx, t)
 	if !tooLarge(t.Problem) {
 		return t, nil
@@ -60,6 +63,23 @@ func (s Source) fill(ctx context.Context, t *topology.Topology) (*topology.Topol
 	_, err := s.All(ctx) // which frees the room of topologies that have ended
 	s.Definitions.Fill(ctx, t)
 	return t, err
+}
+
+// addVerdicts gives the topologies what the leader says of them.
+func (s Source) addVerdicts(ctx context.Context, topologies ...*topology.Topology) error {
+	verdicts, current, err := s.State.Verdicts(ctx)
+	for _, t := range topologies {
+		switch verdict, judged := verdicts[t.ID]; {
+		case !current:
+			t.Health = topology.Health{State: topology.Unknown, Reason: "No Nimbus leads, or the leader is too old to judge health"}
+		case !judged: // it has just been submitted
+			t.Health = topology.Health{State: topology.Starting}
+		default:
+			t.Health = verdict.Health
+			t.SchedStatus = verdict.SchedStatus
+		}
+	}
+	return err
 }
 
 // Supervisors implements topology.Source.

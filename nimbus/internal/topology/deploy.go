@@ -84,6 +84,11 @@ func (d *Deploy) UnderWay() bool {
 // Succeeded reports whether the new version is there to stay.
 func (d *Deploy) Succeeded() bool { return d.Phase() == DeployFinishing || d.Phase() == DeployDone }
 
+// Parks reports whether the topology with the id has given its slots to the new version. The Deploy may be nil.
+func (d *Deploy) Parks(id string) bool {
+	return d.UnderWay() && d.StopFirst && d.Switched && id == d.Old
+}
+
 // restingBase returns the StormBase that one of the versions would have on its own. The Deploy may be nil.
 func (d *Deploy) restingBase(t *Topology) *wire.StormBase {
 	if d == nil {

@@ -28,3 +28,20 @@ type Health struct {
 	// Since is when the State last changed.
 	Since time.Time `json:"since,omitzero"`
 }
+
+// WorkerRecord is what a worker has done wrong. It follows the worker to another slot, and to the next leader.
+type WorkerRecord struct {
+	Restarts int `json:"restarts,omitempty"`
+	// Period is the time between its last two deaths, for as long as it counts as restarting again and again.
+	Period time.Duration `json:"period,omitempty"`
+	// Fault is why it was taken off its last slot, until it has been steady on another.
+	Fault string `json:"fault,omitempty"`
+}
+
+// Verdict is what the leader tells the other Nimbuses of a topology.
+type Verdict struct {
+	Health
+	SchedStatus string `json:"sched_status,omitempty"`
+	// Workers has the records that are not empty, by "node:port".
+	Workers map[string]WorkerRecord `json:"workers,omitempty"`
+}

@@ -55,6 +55,7 @@ type Worker struct {
 
 	resources assignment.Resources
 	lost      bool
+	started   time.Time
 }
 
 // Supervisor acts towards Nimbus as one of Storm's does, but its workers are only entries in a map. It costs four
@@ -76,6 +77,7 @@ type Supervisor struct {
 	mu       sync.Mutex
 	workers  map[assignment.Slot]Worker
 	launches int
+	crashes  func(Worker) bool
 }
 
 var supervisorHosts atomic.Uint32
@@ -156,8 +158,21 @@ func (s *Supervisor) Lose(slot assignment.Slot) {
 	}
 }
 
+// CrashLoop makes the workers that it selects crash from now on, and be started again: each is reported for one second in
+// four. The function is asked at every report, and nil ends the crashes.
+func (s *Supervisor) CrashLoop(selects func(Worker) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.crashes = selects
+}
+
 func (s *Supervisor) living() []Worker {
-	return slices.DeleteFunc(s.Workers(""), func(w Worker) bool { return w.lost })
+	s.mu.Lock()
+	crashes := s.crashes
+	s.mu.Unlock()
+	return slices.DeleteFunc(s.Workers(""), func(w Worker) bool {
+		return w.lost || crashes != nil && time.Since(w.started)%(4*time.Second) > time.Second && crashes(w)
+	})
 }
 
 // adopt replaces the supervisor's whole view. It needs the lock.
@@ -171,7 +186,7 @@ func (s *Supervisor) adopt(view map[string]*assignment.Assignment) {
 			w := s.workers[slot]
 			if w.Topology != id || !slices.Equal(w.Executors, executors) || !w.resources.Equal(a.Resources[slot]) {
 				s.launches++
-				w = Worker{Slot: slot, Topology: id, Executors: executors, Launch: s.launches, resources: a.Resources[slot]}
+				w = Worker{Slot: slot, Topology: id, Executors: executors, Launch: s.launches, resources: a.Resources[slot], started: time.Now()}
 			}
 			next[slot] = w
 		}
@@ -368,7 +383,8 @@ func (s *Supervisor) readAssignments(ctx context.Context) error {
 func (s *Supervisor) beat(ctx context.Context) (failures error) {
 	idle := &wire.ExecutorStats{Specific: &wire.ExecutorSpecificStats{Bolt: &wire.BoltStats{}}, Rate: 20}
 	for _, w := range s.living() {
-		failures = errors.Join(failures, s.writeBeat(ctx, w, 1, func(assignment.Executor) *wire.ExecutorStats { return idle }))
+		uptime := int32(time.Since(w.started).Seconds()) + 1
+		failures = errors.Join(failures, s.writeBeat(ctx, w, uptime, func(assignment.Executor) *wire.ExecutorStats { return idle }))
 	}
 	return failures
 }
