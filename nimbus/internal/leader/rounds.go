@@ -39,6 +39,7 @@ type Scheduler struct {
 	interval time.Duration
 
 	blacklist atomic.Pointer[schedule.Blacklist]
+	drained   atomic.Pointer[drainedHosts]
 
 	mu       sync.Mutex
 	failures map[string]failure // by topology id

@@ -129,6 +129,9 @@ func (t *Term) load() error {
 	if err := t.Topologies.supervisors.read(ctx, nil); err != nil {
 		return err
 	}
+	if err := t.Scheduler.loadDrains(); err != nil {
+		return err
+	}
 	topologies, err := p.State.Topologies(ctx, nil)
 	if err != nil {
 		return err
