@@ -244,3 +244,17 @@ func TestManualNamesEveryKey(t *testing.T) {
 		equal(t, key+" is documented", strings.Contains(string(manual), "`"+key), true)
 	}
 }
+
+func TestATopologysKeysAreOnlyForAClientsCommandLine(t *testing.T) {
+	inTree(t, map[string]string{"f": "nimbo.replace: true\n"})
+	given := Source{Overrides: []string{"nimbo.replace=true", "nimbo.deploy.wait.secs=5", "nimbo.deploy.probation.secs=0"}}
+	if _, err := LoadClient(given); err != nil {
+		t.Error(err)
+	}
+	_, err := LoadNimbus(given)
+	fails(t, err, "-c: nimbo.replace is a topology's setting")
+	_, err = LoadClient(Source{File: "f"})
+	fails(t, err, "f:1: nimbo.replace is a topology's setting")
+	_, err = LoadClient(Source{Overrides: []string{"nimbo.replase=true"}})
+	fails(t, err, "did you mean nimbo.replace?")
+}

@@ -95,6 +95,9 @@ func dashboardKey(s *Settings, m Map, key string) error {
 	return nil
 }
 
+// topologyKeys go with a submitted topology. Storm's submitter sends what -c sets, but nothing from storm.yaml.
+var topologyKeys = []string{"nimbo.replace", "nimbo.deploy", "nimbo.deploy.wait.secs", "nimbo.deploy.probation.secs"}
+
 var credentialKey = regexp.MustCompile(`(?i)access|secret|password|token|credential`)
 
 func (l *loader) readNimboKeys(s *Settings) {
@@ -106,6 +109,10 @@ func (l *loader) readNimboKeys(s *Settings) {
 	for _, key := range slices.Sorted(maps.Keys(l.user.values)) {
 		switch {
 		case !isOurs(key) || nimboKeys[key] != nil:
+		case slices.Contains(topologyKeys, key):
+			if l.daemon || l.user.origins[key] != "-c" {
+				l.failf(key, "is a topology's setting; put it in the topology's conf, or give it to the jar command with -c")
+			}
 		case credentialKey.MatchString(key) && !isSlip(key):
 			l.failf(key, "%v", errCredentials)
 		case key == "nimbo":
@@ -133,7 +140,7 @@ func isSlip(key string) bool {
 
 func nearestKey(key string) (nearest string, distance int) {
 	distance = math.MaxInt
-	for _, known := range slices.Sorted(maps.Keys(nimboKeys)) {
+	for _, known := range append(slices.Sorted(maps.Keys(nimboKeys)), topologyKeys...) {
 		if d := editDistance(strings.ToLower(key), known); d < distance {
 			nearest, distance = known, d
 		}
