@@ -31,8 +31,10 @@ var (
 	// ErrUnavailable means that no leader could be found or kept for long enough.
 	ErrUnavailable = errors.New("cannot reach the leading Nimbus")
 	// ErrUnconfirmed means that a change which is not safe to repeat was sent, and that either no answer came or Nimbo
-	// could not vouch for the outcome.
+	// could not vouch for the outcome. It also means that a deploy's record vanished before its end was seen.
 	ErrUnconfirmed = errors.New("the change may or may not have been made")
+	// ErrDeployFailed means that a deploy was rolled back, or was ended by a kill.
+	ErrDeployFailed = errors.New("the new version was not kept")
 )
 
 var (

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
 
@@ -23,20 +24,22 @@ import (
 // A cluster is the state that fake Nimbuses share. The fakes exist to fail on demand; the commands' tests run this
 // package against a real Nimbo.
 type cluster struct {
-	t       *testing.T
-	version string
+	t           *testing.T
+	version     string
+	idleTimeout time.Duration
 
 	sync.Mutex
-	leader *node
-	blobs  map[string][]byte
-	meta   map[string]*wire.SettableBlobMeta
-	calls  []string
-	hooks  map[string]func() error
+	leader  *node
+	blobs   map[string][]byte
+	meta    map[string]*wire.SettableBlobMeta
+	calls   []string
+	answers []any
+	hooks   map[string]func() error
 }
 
 // A node is one fake Nimbus. A session is named by its key.
 type node struct {
-	wire.Nimbus
+	wire.Nimbo
 	*cluster
 	address  *net.TCPAddr
 	server   *rpc.Server
@@ -54,11 +57,12 @@ func (c *cluster) start(without ...string) *node {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(c.t, err)
 	n := &node{cluster: c, address: l.Addr().(*net.TCPAddr), sessions: map[string][]byte{}}
-	processor := wire.NewNimbusProcessor(n)
+	processor := wire.NewNimboProcessor(n)
 	for _, method := range without {
 		delete(processor.ProcessorMap(), method)
 	}
 	n.server = &rpc.Server{Processor: thrift.WrapProcessor(processor, n.intercept), MaxFrame: 1 << 20, Log: slog.New(slog.DiscardHandler)}
+	n.server.IdleTimeout = c.idleTimeout
 	go func() { _ = n.server.Serve(l) }()
 	c.t.Cleanup(n.crash)
 	c.locked(func() {

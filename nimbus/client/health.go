@@ -1,6 +1,13 @@
 package client
 
-import "time"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nimbo-project/nimbo/internal/wire"
+)
 
 // The states of a [Health].
 const (
@@ -73,4 +80,67 @@ type TopologyBlob struct {
 	Key     string `json:"key"`
 	Size    int64  `json:"size"`
 	Missing bool   `json:"missing,omitempty"`
+}
+
+// Health returns how the topology is doing. It can fail with [ErrNotAlive] or [ErrUnsupported].
+func (c *Client) Health(ctx context.Context, name string) (Condition, error) {
+	condition, err := c.condition(ctx, name)
+	return condition, about("get the health of", name, err)
+}
+
+func (c *Client) condition(ctx context.Context, name string) (condition Condition, err error) {
+	err = c.callQuickly(ctx, func(ctx context.Context, nimbus *conn) (err error) {
+		condition, err = decoded[Condition](nimbus.NimboGetHealth(ctx, name))
+		if err == nil && condition.Health.State == HealthUnknown {
+			return nimbus.ping(ctx) // a deposed leader answers too, but may have no verdict to pass on
+		}
+		return err
+	})
+	return condition, err
+}
+
+// Describe returns how the topology is doing, with its workers, errors and blobs. It can fail with [ErrNotAlive] or
+// [ErrUnsupported].
+func (c *Client) Describe(ctx context.Context, name string) (description Description, err error) {
+	err = c.call(ctx, func(nimbus *conn) (err error) {
+		description, err = decoded[Description](nimbus.NimboDescribe(ctx, name))
+		return err
+	})
+	return description, about("describe", name, err)
+}
+
+// WaitHealthy returns once the topology is healthy and no deploy of it is under way. It passes each answer to seen,
+// which may be nil. It fails with [ErrNotAlive] if no topology has the name, or once it has been killed, and can fail
+// with [ErrUnsupported].
+func (c *Client) WaitHealthy(ctx context.Context, name string, seen func(Condition)) error {
+	return about("wait for", name, c.watch(ctx, name, seen, func(now Condition) (bool, error) {
+		if now.Status == wire.TopologyStatus_KILLED.String() {
+			return true, fmt.Errorf("%w: it has been killed", ErrNotAlive)
+		}
+		return now.Health.State == HealthHealthy && !now.Deploy.UnderWay(), nil
+	}))
+}
+
+// WaitGone returns once no topology has the name, so that it can be submitted again. It passes each answer until then
+// to seen, which may be nil. It can fail with [ErrUnsupported].
+func (c *Client) WaitGone(ctx context.Context, name string, seen func(Condition)) error {
+	err := c.watch(ctx, name, seen, func(Condition) (bool, error) { return false, nil })
+	if errors.Is(err, ErrNotAlive) {
+		return nil
+	}
+	return about("wait for", name, err)
+}
+
+// watch asks how a topology is doing until over says that it is enough.
+func (c *Client) watch(ctx context.Context, name string, seen func(Condition), over func(Condition) (bool, error)) error {
+	return poll(ctx, func() (bool, error) {
+		now, err := c.condition(ctx, name)
+		if err != nil {
+			return true, err
+		}
+		if seen != nil {
+			seen(now)
+		}
+		return over(now)
+	})
 }

@@ -1,6 +1,11 @@
 package client
 
-import "time"
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+)
 
 // Release is a version of a topology's name, which is running or is kept for a rollback.
 type Release struct {
@@ -29,4 +34,34 @@ type Rollback struct {
 	ID string `json:"id"`
 	// Deploy is nil if no topology had the name, so that the release was simply started.
 	Deploy *Deploy `json:"deploy,omitempty"`
+}
+
+// Releases returns those of the name's releases that the caller may see. It can fail with [ErrUnsupported].
+func (c *Client) Releases(ctx context.Context, name string) (releases []Release, err error) {
+	err = c.call(ctx, func(nimbus *conn) (err error) {
+		releases, err = decoded[[]Release](nimbus.NimboListReleases(ctx, name))
+		return err
+	})
+	return releases, about("list the releases of", name, err)
+}
+
+// Rollback deploys one of the name's releases again, or starts it if no topology has the name. A release of 0 means
+// the latest that has ended, or during a deploy that the deploy is to be turned back, so that it fails.
+//
+// It returns once that has begun, and [Client.FollowDeploy] tells the outcome. It can fail with [ErrUnconfirmed] or
+// [ErrUnsupported].
+func (c *Client) Rollback(ctx context.Context, name string, release int, opts DeployOptions) (begun Rollback, err error) {
+	const action = "roll back"
+	if release < 0 || release > math.MaxInt32 {
+		return begun, about(action, name, fmt.Errorf("the release %d is out of range", release))
+	}
+	wait, probation, err := opts.seconds()
+	if err != nil {
+		return begun, about(action, name, err)
+	}
+	err = c.callOnce(ctx, func(nimbus *conn) (err error) {
+		begun, err = decoded[Rollback](nimbus.NimboRollback(ctx, name, int32(release), wait, probation))
+		return err
+	})
+	return begun, about(action, name, err)
 }

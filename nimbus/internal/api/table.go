@@ -102,7 +102,7 @@ var table = map[string]row{
 	"setWorkerProfiler":    {auth.TopologyUsers, topologyID, leaderOnly | throwsNothing},
 
 	// Nimbo's own: health and deploys
-	"nimboGetHealth":  {auth.TopologyReaders, topologyName, 0},
+	"nimboGetHealth":  {auth.TopologyReaders, topologyName, routine},
 	"nimboDescribe":   {auth.TopologyReaders, topologyName, leaderOnly},
 	"nimboHoldTicket": {auth.ClusterUsers, other, leaderOnly | routine},
 
