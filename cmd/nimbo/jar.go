@@ -19,9 +19,21 @@ func jarCommand(g *globals) *cobra.Command {
 installation: $STORM_HOME, or else the one that "storm" on the PATH belongs to.
 
 The flags below work after CLASS too. All other arguments, and everything after --, go to CLASS.`,
-		Example:            "  nimbo jar target/wordcount.jar org.example.WordCount production -c topology.workers=4",
-		DisableFlagParsing: true, // cobra would refuse the flags of CLASS
+		Example: "  nimbo jar target/wordcount.jar org.example.WordCount production -c topology.workers=4",
 	}
+	return g.launching(cmd, func(job launcher.Job, _ []string) error {
+		java, err := launcher.New(cmd.Context(), job)
+		if err != nil {
+			return err
+		}
+		return java.Exec(cmd.Context())
+	})
+}
+
+// launching gives cmd the flags and arguments of "storm jar", and makes it call start with the job that they
+// describe and the arguments as they were given.
+func (g *globals) launching(cmd *cobra.Command, start func(job launcher.Job, given []string) error) *cobra.Command {
+	cmd.DisableFlagParsing = true // cobra would refuse the flags of CLASS
 	var job launcher.Job
 	flags := cmd.Flags()
 	flags.StringSliceVar(&job.Jars, "jars", nil, "also upload and use these comma-separated `FILES`")
@@ -33,9 +45,9 @@ The flags below work after CLASS too. All other arguments, and everything after 
 	flags.StringVar(&job.ProxyPassword, "proxyPassword", "", "log in to the proxy with `PASSWORD`")
 	flags.BoolVar(&job.ServerClasspath, "storm-server-classpath", false, "use the libraries of Storm's daemons instead of its workers'")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, given []string) error {
 		flags.AddFlagSet(cmd.InheritedFlags())
-		args, err := parseKnown(flags, args, 2)
+		args, err := parseKnown(flags, given, 2)
 		if err != nil {
 			return usageError(cmd, err)
 		}
@@ -46,7 +58,7 @@ The flags below work after CLASS too. All other arguments, and everything after 
 			return usageError(cmd, errors.New("missing JAR or CLASS"))
 		}
 		job.Jar, job.Class, job.Args, job.Conf = args[0], args[1], args[2:], g.source()
-		return launcher.Exec(cmd.Context(), job)
+		return start(job, given)
 	}
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nimbo-project/nimbo/cmd/nimbo/internal/launcher"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/transport"
 	"github.com/nimbo-project/nimbo/nimbus/client"
@@ -21,6 +22,9 @@ import (
 
 // exitInterrupted is what shells report for Ctrl-C.
 const exitInterrupted = 130
+
+// never stands for no timeout, which is what Storm means by one of 0.
+const never = 100 * 365 * 24 * time.Hour
 
 func main() { os.Exit(run()) }
 
@@ -40,7 +44,10 @@ func run() int {
 		return exitInterrupted
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
-		fmt.Fprintln(os.Stderr, "nimbo:", line)
+		fmt.Fprintln(os.Stderr, "nimbo:", printableLine(line))
+	}
+	if java, ok := errors.AsType[*launcher.ExitError](err); ok {
+		return java.Status
 	}
 	return 1
 }
@@ -48,6 +55,7 @@ func run() int {
 func rootCommand() *cobra.Command {
 	g := new(globals)
 	root := group("nimbo", "Apache Storm's Nimbus, with blobs on S3",
+		deployCommand(g), releasesCommand(g), rollbackCommand(g), describeCommand(g), waitCommand(g),
 		devCommand(g), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g),
 		activateCommand(g), deactivateCommand(g), rebalanceCommand(g), setLogLevelCommand(g), getErrorsCommand(g),
 		monitorCommand(g), uploadCredentialsCommand(g),
@@ -73,7 +81,6 @@ func (g *globals) given() bool { return g.file != "" || len(g.overrides) > 0 }
 
 // withClient runs do with a connection to the configured cluster.
 func (g *globals) withClient(ctx context.Context, do func(context.Context, *client.Client) error) error {
-	const never = 100 * 365 * 24 * time.Hour // what Storm means by a timeout of 0
 	settings, err := conf.LoadClient(g.source())
 	if err != nil {
 		return err

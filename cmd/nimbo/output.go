@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
@@ -41,6 +42,37 @@ func printable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// printableLine escapes what could steer a terminal in one line of a longer text, such as a stack trace.
+func printableLine(line string) string {
+	var out strings.Builder
+	for _, r := range strings.TrimSuffix(line, "\r") {
+		switch {
+		case r == '\t':
+			out.WriteString("    ")
+		case unicode.IsControl(r):
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// printIndented prints a text of several lines so that none can pass for the command's own.
+func printIndented(w io.Writer, text string) {
+	for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
+		fmt.Fprintln(w, "   ", printableLine(line))
+	}
+}
+
+// moment gives a time in the local zone, or a dash for none.
+func moment(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return t.Local().Format(time.DateTime)
 }
 
 // listKeys names a map's keys in a message.

@@ -65,7 +65,7 @@ func findHome() (string, error) {
 	}
 	command, err := exec.LookPath("storm")
 	if err != nil {
-		return "", errors.New("jar needs Storm's libraries: set STORM_HOME to a Storm installation, or put its bin directory on the PATH")
+		return "", errors.New("running a jar needs Storm's libraries: set STORM_HOME to a Storm installation, or put its bin directory on the PATH")
 	}
 	if command, err = filepath.EvalSymlinks(command); err != nil {
 		return "", err

@@ -5,6 +5,8 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -14,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 
@@ -33,33 +36,102 @@ type Job struct {
 	ProxyURL, ProxyUser, ProxyPassword       string
 }
 
-// Exec replaces this process with Java, which so gets the signals and sets the exit status. It returns only on failure.
-func Exec(ctx context.Context, job Job) error {
+// stopGrace is how long Java has for its shutdown hooks before it is killed.
+const stopGrace = 5 * time.Second
+
+// A Launcher is ready to start one job.
+type Launcher struct {
+	job      Job
+	storm    installation
+	settings *conf.Settings
+}
+
+// New checks the job, and finds Storm and Java. It sets this process's environment as the storm command would, so
+// settings that are loaded afterwards lead to the same cluster as the job's.
+func New(ctx context.Context, job Job) (*Launcher, error) {
 	job.Jars = slices.DeleteFunc(job.Jars, func(jar string) bool { return jar == "" })
 	for _, jar := range append([]string{job.Jar}, job.Jars...) {
 		if _, err := os.Stat(jar); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	storm, err := findInstallation(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	settings, err := conf.LoadClient(job.Conf)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	artifacts, err := storm.resolve(ctx, job)
+	return &Launcher{job, storm, settings}, nil
+}
+
+// Exec replaces this process with Java, which so gets the signals and sets the exit status. It returns only on failure.
+func (l *Launcher) Exec(ctx context.Context) error {
+	args, err := l.arguments(ctx, nil)
 	if err != nil {
 		return err
+	}
+	return fmt.Errorf("run %s: %w", args[0], syscall.Exec(args[0], args, os.Environ()))
+}
+
+// An ExitError says that the main class failed.
+type ExitError struct {
+	Class string
+	// Status is what a shell would report.
+	Status int
+}
+
+func (e *ExitError) Error() string { return fmt.Sprintf("%s ended with status %d", e.Class, e.Status) }
+
+// Run runs Java as a child, on this process's standard streams, and ends it when the context ends. The extra settings
+// beat the job's own.
+func (l *Launcher) Run(ctx context.Context, extra map[string]any) error {
+	args, err := l.arguments(ctx, extra)
+	if err != nil {
+		return err
+	}
+	java := exec.CommandContext(ctx, args[0], args[1:]...)
+	java.Stdin, java.Stdout, java.Stderr = os.Stdin, os.Stdout, os.Stderr
+	java.Cancel = func() error { return java.Process.Signal(syscall.SIGTERM) }
+	java.WaitDelay = stopGrace
+	err = java.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return &ExitError{l.job.Class, shellStatus(exit.ProcessState)}
+	} else if err != nil {
+		return fmt.Errorf("run %s: %w", args[0], err)
+	}
+	return nil
+}
+
+func shellStatus(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+// arguments fetches the job's artifacts, and returns Java's command line.
+func (l *Launcher) arguments(ctx context.Context, extra map[string]any) ([]string, error) {
+	job, storm, settings := l.job, l.storm, l.settings
+	artifacts, err := storm.resolve(ctx, job)
+	if err != nil {
+		return nil, err
 	}
 	options, err := shellquote.Split(storm.jvmOptions)
 	if err != nil {
-		return fmt.Errorf("STORM_JAR_JVM_OPTS: %w", err)
+		return nil, fmt.Errorf("STORM_JAR_JVM_OPTS: %w", err)
 	}
-	overrides := make([]string, len(job.Conf.Overrides))
-	for i, pair := range job.Conf.Overrides {
-		overrides[i] = url.QueryEscape(pair)
+	var overrides []string
+	for _, pair := range job.Conf.Overrides {
+		overrides = append(overrides, url.QueryEscape(pair))
+	}
+	for _, key := range slices.Sorted(maps.Keys(extra)) {
+		value, err := json.Marshal(extra[key])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		overrides = append(overrides, url.QueryEscape(key+"="+string(value)))
 	}
 
 	args := slices.Concat([]string{
@@ -77,10 +149,7 @@ func Exec(ctx context.Context, job Job) error {
 		"-Dstorm.dependency.artifacts=" + string(artifacts.JSON()),
 		job.Class,
 	}, job.Args)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return fmt.Errorf("run %s: %w", storm.java, syscall.Exec(storm.java, args, os.Environ()))
+	return args, ctx.Err()
 }
 
 func (in installation) classpath(job Job, confDir string, artifacts conf.Map) string {
