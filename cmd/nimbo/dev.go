@@ -50,9 +50,11 @@ func devCommand(g *globals) *cobra.Command {
 			if err := os.MkdirAll(dir, 0o700); err != nil {
 				return err
 			}
+			log := newLogger(cmd.ErrOrStderr(), settings)
+			limitMemory(log)
 			var web net.Addr
 			return nimbus.Run(cmd.Context(), settings, nimbus.Options{
-				Log:       newLogger(cmd.ErrOrStderr(), settings),
+				Log:       log,
 				StateFile: filepath.Join(dir, devStateFile),
 				ReadyHTTP: func(address net.Addr) { web = address },
 				Ready:     func(address net.Addr) { _, _ = fmt.Fprint(cmd.ErrOrStderr(), devBanner(address, web, dir, port)) },
