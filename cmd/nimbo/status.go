@@ -76,5 +76,11 @@ func printStatus(w io.Writer, status *nimbus.Status) error {
 		}
 		rows = append(rows, row)
 	}
-	return printTable(w, rows)
+	err := printTable(w, rows)
+	for _, peer := range status.Nimbuses {
+		if m := peer.Mirror; m != nil && m.Problem != "" {
+			fmt.Fprintf(w, "Nimbus %s cannot take uploads: %s.\n", printable(peer.Address), printable(m.Problem))
+		}
+	}
+	return err
 }

@@ -48,6 +48,7 @@ func TestLeaderWithAReadOnlyDiskSaysSoAndYields(t *testing.T) {
 	id := drive.DialLeader(t, other.Addr).Submit("new", twoCopies)
 	c.Get(drive.JarKey(id))
 	other.await("/", http.StatusOK, "Nimbus "+s.Addr+" cannot take uploads")
+	drive.Mentions(t, other.Run("status").Stdout, "Nimbus "+s.Addr+" cannot take uploads", "cannot write to "+dir)
 
 	setBroken(false)
 	s.await("/readyz", http.StatusOK, "ok")
