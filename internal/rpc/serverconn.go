@@ -69,6 +69,15 @@ func Peer(ctx context.Context) net.Addr {
 	return nil
 }
 
+// Unbuffer gives back the buffer of a call's request, so that others can have it while the call waits for something. The
+// handler calls it on its own goroutine, once what it keeps of its arguments is accounted for elsewhere. It is not for a
+// call that uploads a chunk, whose argument is that buffer.
+func Unbuffer(ctx context.Context) {
+	if c, ok := ctx.Value(connKey{}).(*serverConn); ok {
+		c.release()
+	}
+}
+
 // readers keeps connections cheap: supervisors open one for every heartbeat.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readAhead) }}
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 )
@@ -15,12 +16,19 @@ func (h handlers) SubmitTopology(ctx context.Context, name, jar, confJSON string
 }
 
 func (handlers) SubmitTopologyWithOpts(ctx context.Context, name, jar, confJSON string, code *wire.StormTopology, options *wire.SubmitOptions) error {
-	submission := leader.Submission{Name: name, Jar: jar, ConfJSON: confJSON, Code: code}
+	submission := leader.Submission{Name: name, Jar: jar, ConfJSON: confJSON, Code: code, Committed: func() { rpc.Unbuffer(ctx) }}
 	if options != nil {
 		submission.Inactive = options.InitialStatus == wire.TopologyInitialStatus_INACTIVE
 		submission.Credentials = cmp.Or(options.Creds, &wire.Credentials{}).Creds
 	}
-	return do(ctx, name, func(c *call) error { return c.term.Submissions.Submit(c.caller, submission) })
+	return do(ctx, name, func(c *call) error {
+		t, err := c.term.Submissions.Submit(c.caller, submission)
+		if err != nil || t.Deploy == nil || t.Deploy.Ticket != "" {
+			return err
+		}
+		// A client without a ticket has no other way to learn the outcome.
+		return c.term.Deploys.Await(ctx, t.Deploy)
+	})
 }
 
 func (h handlers) KillTopology(ctx context.Context, name string) error {
@@ -29,15 +37,15 @@ func (h handlers) KillTopology(ctx context.Context, name string) error {
 
 func (handlers) KillTopologyWithOpts(ctx context.Context, name string, options *wire.KillOptions) error {
 	wait := cmp.Or(options, &wire.KillOptions{}).WaitSecs
-	return do(ctx, name, func(c *call) error { return c.term.Changes.Kill(c.topology, wait) })
+	return do(ctx, name, func(c *call) error { return c.term.Deploys.Kill(c.topology, wait) })
 }
 
 func (handlers) Activate(ctx context.Context, name string) error {
-	return do(ctx, name, func(c *call) error { return c.term.Changes.SetStatus(c.topology.ID, wire.TopologyStatus_ACTIVE) })
+	return do(ctx, name, func(c *call) error { return c.term.Deploys.SetStatus(c.topology, wire.TopologyStatus_ACTIVE) })
 }
 
 func (handlers) Deactivate(ctx context.Context, name string) error {
-	return do(ctx, name, func(c *call) error { return c.term.Changes.SetStatus(c.topology.ID, wire.TopologyStatus_INACTIVE) })
+	return do(ctx, name, func(c *call) error { return c.term.Deploys.SetStatus(c.topology, wire.TopologyStatus_INACTIVE) })
 }
 
 func (handlers) Rebalance(ctx context.Context, name string, options *wire.RebalanceOptions) error {

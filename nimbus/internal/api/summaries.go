@@ -112,10 +112,11 @@ func (handlers) GetTopology(ctx context.Context, id string) (*wire.StormTopology
 
 func (handlers) IsTopologyNameAllowed(ctx context.Context, name string) (bool, error) {
 	return answer(ctx, name, func(c *call) (bool, error) {
-		_, err := c.Role.Topologies().ByName(c.ctx, name)
+		t, err := c.Role.Topologies().ByName(c.ctx, name)
 		if topology.IsNotAlive(err) {
 			return topology.CheckName(name) == nil, nil
 		}
-		return false, err
+		// Storm's client gives up on false, so a submit that may turn out to be a deploy has to be let through.
+		return err == nil && (t.Replaceable() || c.term != nil && c.term.Deploys.Expects(c.caller)), err
 	})
 }

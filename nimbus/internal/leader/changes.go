@@ -37,7 +37,11 @@ func (c *Changes) SetStatus(id string, status wire.TopologyStatus) error {
 
 // Kill stops a topology's spouts now and removes it after the wait, which is its message timeout when nil.
 func (c *Changes) Kill(t *topology.Topology, waitSecs *int32) error {
-	return c.command(t.ID, lifecycle.Kill{WaitSecs: *cmp.Or(waitSecs, new(c.defaultWait(t)))})
+	return c.command(t.ID, c.killEvent(t, waitSecs))
+}
+
+func (c *Changes) killEvent(t *topology.Topology, waitSecs *int32) lifecycle.Kill {
+	return lifecycle.Kill{WaitSecs: *cmp.Or(waitSecs, new(c.defaultWait(t)))}
 }
 
 // Debug turns event logging on or off for a component, or for the whole topology if that is empty.
@@ -94,7 +98,11 @@ func (c *Changes) step(e *entry, next *snapshot, event lifecycle.Event) error {
 	if err != nil {
 		return err
 	}
-	if err := c.write(next, outcome.Writes, ops); err != nil {
+	var killed []*snapshot
+	if outcome.Writes&lifecycle.WriteHistory != 0 {
+		killed = append(killed, next)
+	}
+	if err := c.write(ops, killed...); err != nil {
 		return err
 	}
 	if !outcome.Timer.IsZero() {
@@ -111,6 +119,12 @@ func (c *Changes) plan(next *snapshot, event lifecycle.Event) (o lifecycle.Outco
 	if o, err = lifecycle.Step(next.lifecycle(), event, time.Now()); err != nil {
 		return o, nil, err
 	}
+	ops, err = c.adopt(next, o)
+	return o, ops, err
+}
+
+// adopt gives next an outcome's state, and returns the operations that store it.
+func (c *Changes) adopt(next *snapshot, o lifecycle.Outcome) (ops []coord.Op, err error) {
 	next.Base = o.State.Base
 	next.Deadline = o.State.Deadline
 	next.phase = o.State.Phase
@@ -124,25 +138,34 @@ func (c *Changes) plan(next *snapshot, event lifecycle.Event) (o lifecycle.Outco
 	case o.Writes&lifecycle.WriteBase != 0:
 		ops, err = c.state.SetBase(c.fence.ctx, &next.Topology)
 	}
-	return o, ops, c.fence.checked(err)
+	return ops, c.fence.checked(err)
 }
 
-// write does without the history if ZooKeeper refuses that, since a kill always has to work.
-func (c *Changes) write(next *snapshot, writes lifecycle.Writes, ops []coord.Op) error {
+// write adds the history of the topologies that the operations kill. It does without if ZooKeeper refuses that, since a
+// kill always has to work.
+func (c *Changes) write(ops []coord.Op, killed ...*snapshot) error {
 	if len(ops) == 0 {
 		return nil
 	}
-	if writes&lifecycle.WriteHistory == 0 {
+	if len(killed) == 0 {
 		return c.fence.write(ops...)
 	}
-	history, err := c.state.AddHistory(c.fence.ctx, &next.Topology, time.Now())
-	if err == nil {
-		err = c.fence.write(append(ops, history)...)
-	}
+	err := c.writeWithHistory(ops, killed)
 	if err == nil || c.fence.ctx.Err() != nil {
 		return err
 	}
-	c.fence.log.Warn("killing a topology without recording it in the history", "topology", next.ID, "error", err)
+	c.fence.log.Warn("killing a topology without recording it in the history", "topology", killed[0].ID, "error", err)
+	return c.fence.write(ops...)
+}
+
+func (c *Changes) writeWithHistory(ops []coord.Op, killed []*snapshot) error {
+	for _, t := range killed {
+		history, err := c.state.AddHistory(c.fence.ctx, &t.Topology, time.Now())
+		if err != nil {
+			return err
+		}
+		ops = append(ops, history)
+	}
 	return c.fence.write(ops...)
 }
 
@@ -175,6 +198,9 @@ func (c *Changes) takeOver(topologies []*topology.Topology) error {
 	if err != nil {
 		return err
 	}
+	if err := c.readDeploys(topologies); err != nil {
+		return err
+	}
 	snapshots, err := c.follower.read(topologies)
 	if err != nil {
 		return err
@@ -192,4 +218,19 @@ func (c *Changes) takeOver(topologies []*topology.Topology) error {
 		}
 	})
 	return nil
+}
+
+// readDeploys gives topologies their stored deploys, and deletes those that a recovery has made void.
+func (c *Changes) readDeploys(topologies []*topology.Topology) error {
+	if err := c.state.AddDeploys(c.fence.ctx, topologies...); err != nil {
+		return err
+	}
+	var void []coord.Op
+	for _, t := range topologies {
+		if t.Deploy != nil && t.Deploy.Generation != c.fence.generation {
+			t.Deploy = nil
+			void = append(void, state.DeleteDeploy(t.ID))
+		}
+	}
+	return c.fence.checked(coord.Batches(c.fence.ctx, c.fence.zk, void, c.fence.check))
 }

@@ -117,8 +117,7 @@ func (b *bench) submit(name string, code *wire.StormTopology) string {
 	ctx := b.t.Context()
 	jar := must(b.parts.Transfers.BeginJar(ctx))
 	drive.Must(b.t, b.parts.Transfers.FinishJar(ctx, jar))
-	drive.Must(b.t, b.Submissions.Submit(auth.Nimbus, Submission{Name: name, Jar: jar, ConfJSON: "{}", Code: code}))
-	return must(b.Topologies.ByName(ctx, name)).ID
+	return must(b.Submissions.Submit(auth.Nimbus, Submission{Name: name, Jar: jar, ConfJSON: "{}", Code: code})).ID
 }
 
 // get returns nil for a topology that is not live.

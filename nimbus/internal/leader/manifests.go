@@ -39,7 +39,7 @@ type savedManifest struct {
 func (m *savedManifest) describes(now *snapshot) bool {
 	saved := m.of.Load()
 	return saved != nil && saved.Base == now.Base && saved.Definition == now.Definition && saved.commanded == now.commanded &&
-		(saved.phase == lifecycle.Removed) == (now.phase == lifecycle.Removed)
+		saved.Deploy == now.Deploy && (saved.phase == lifecycle.Removed) == (now.phase == lifecycle.Removed)
 }
 
 // manifests makes each topology's manifest follow it: at the start of a Term, after a change, and after an outage.

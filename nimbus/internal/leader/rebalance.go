@@ -22,7 +22,7 @@ const bucketWait = 10 * time.Second
 // Rebalance stops a topology's spouts now, and after the wait places it afresh with the options applied.
 func (c *Changes) Rebalance(caller auth.Caller, t *topology.Topology, options *wire.RebalanceOptions) error {
 	event := lifecycle.Rebalance{Options: *options, WaitSecs: *cmp.Or(options.WaitSecs, new(c.defaultWait(t)))}
-	_, err := lifecycle.Step(lifecycle.State{Base: t.Base}, event, time.Now())
+	_, err := lifecycle.Step(lifecycle.State{Base: t.Base, Deploy: t.Deploy}, event, time.Now())
 	if err = errors.Join(err, t.Defined()); err != nil {
 		return err
 	}

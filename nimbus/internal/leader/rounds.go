@@ -80,9 +80,10 @@ func (s *Scheduler) round() error {
 		FailedPushes: s.table.delivery.pushes.takeFailures(), Blacklist: *s.blacklist.Load(),
 	}
 	var seen []*snapshot
-	for _, e := range s.table.entries() {
-		now := e.now.Load()
+	snapshots := s.table.snapshots()
+	for e, now := range snapshots {
 		t := schedule.Topology{Topology: &now.Topology, Dead: e.heartbeats.deadOf(now.Assignment), Hold: s.holdOf(now)}
+		addDeploy(&t, snapshots)
 		if now.phase == lifecycle.Placing {
 			t.Topology = new(now.Topology)
 			t.Base = now.target
@@ -109,7 +110,8 @@ func (s *Scheduler) round() error {
 		if t.stalled != nil {
 			d.status = fmt.Sprintf("Its rebalance cannot end: %v", t.stalled)
 		}
-		if d.writes() || d.status != t.SchedStatus {
+		d.short = result.Short[t.ID]
+		if d.writes() || d.status != t.SchedStatus || d.short != t.short {
 			group.Go(func() error { return s.carryOut(d) })
 		}
 	}
@@ -142,6 +144,7 @@ type decision struct {
 	placed        *assignment.Assignment // nil for no change
 	status        string
 	endsRebalance bool
+	short         schedule.Shortage
 }
 
 func (d decision) writes() bool { return d.placed != nil || d.endsRebalance }
@@ -153,10 +156,12 @@ func (s *Scheduler) carryOut(d decision) error {
 	}
 	id := d.seen.ID
 	err := s.table.change(id, func(_ *entry, next *snapshot) error {
-		if next.Definition != d.seen.Definition || next.target != d.seen.target || next.lacksBlobs() != d.seen.lacksBlobs() {
+		if next.Definition != d.seen.Definition || next.target != d.seen.target || next.Deploy != d.seen.Deploy ||
+			next.lacksBlobs() != d.seen.lacksBlobs() {
 			return nil // whoever changed it has asked for another round
 		}
 		next.SchedStatus = d.status
+		next.short = d.short
 		return s.write(next, d)
 	})
 	if err = ignoreNotAlive(err); d.writes() {

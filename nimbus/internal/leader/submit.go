@@ -51,6 +51,10 @@ type Submission struct {
 	Code                *wire.StormTopology
 	Inactive            bool
 	Credentials         map[string]string
+	// Deploy, if set, has it replace a running topology of its name, whatever the two confs say.
+	Deploy *topology.DeployOptions
+	// Committed, if set, is called once the topology is live, and before any wait for its copies.
+	Committed func()
 }
 
 // Submissions takes new topologies in.
@@ -59,62 +63,72 @@ type Submissions struct {
 	fence       *fence
 	table       *Table
 	credentials *Credentials
+	deploys     *Deploys
 	numbering   sync.Mutex
 }
 
-// Submit makes a topology live. Its blobs, manifest and nodes are one commit, so a failure before that leaves nothing.
-func (s *Submissions) Submit(caller auth.Caller, sub Submission) error {
+// Submit makes a topology live, and returns it as it is then. If it replaces another, its Deploy has only just begun. Its
+// blobs, manifest and nodes are one commit, so a failure before that leaves nothing.
+func (s *Submissions) Submit(caller auth.Caller, sub Submission) (*topology.Topology, error) {
 	storm := s.parts.Settings.Storm
 	if err := topology.CheckName(sub.Name); err != nil {
-		return err
+		return nil, err
 	}
 	if caller.User == "" && storm.Bool("supervisor.run.worker.as.user") {
-		return fmt.Errorf("%w: supervisor.run.worker.as.user needs a submitter who is not anonymous", auth.ErrDenied)
+		return nil, fmt.Errorf("%w: supervisor.run.worker.as.user needs a submitter who is not anonymous", auth.ErrDenied)
 	}
-	id, err := s.reserve(sub.Name)
+	claim, err := s.claim(caller, sub)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer s.table.release(sub.Name, id)
+	defer s.table.release(claim.name, claim.id)
 	definition, err := topology.Prepare(storm, topology.Submission{
-		ID: id, Name: sub.Name, ConfJSON: sub.ConfJSON, Code: sub.Code, User: caller.User, OSUser: osUser(),
+		ID: claim.id, Name: sub.Name, ConfJSON: sub.ConfJSON, Code: sub.Code, User: caller.User, OSUser: osUser(),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	room, err := s.parts.Definitions.Admit(definition)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer room.Return()
 	if err := s.checkBlobs(caller, definition, sub.Jar); err != nil {
-		return s.fence.checked(err)
+		return nil, s.fence.checked(err)
 	}
 	status := wire.TopologyStatus_ACTIVE
 	if sub.Inactive {
 		status = wire.TopologyStatus_INACTIVE
 	}
-	t := &snapshot{Topology: topology.Topology{ID: id, Base: definition.Base(time.Now(), status), Definition: definition}}
+	t := &snapshot{Topology: topology.Topology{ID: claim.id, Base: definition.Base(time.Now(), status), Definition: definition}}
+	undo, err := s.standBy(caller, claim, t)
+	if err != nil {
+		return nil, err
+	}
 	records, err := s.commit(caller, t, sub)
 	if err != nil {
-		return err
+		undo()
+		return nil, err
 	}
 	crashpoint.At("manifest.applied")
 	t.Definition = s.parts.Definitions.Remember(t.Definition, records)
 	room.Return()
-	return s.start(t, records)
+	if sub.Committed != nil {
+		sub.Committed()
+	}
+	return &t.Topology, s.start(t, records)
 }
 
-// reserve takes a name for a new topology, and returns its id.
-func (s *Submissions) reserve(name string) (string, error) {
+// reserve returns the id of a new topology of the name, if it can have the alias. That is the name, or a standby's.
+func (s *Submissions) reserve(name, alias string) (id string, ok bool) {
 	s.numbering.Lock()
 	defer s.numbering.Unlock()
-	id := fmt.Sprintf("%s-%d-%d", name, submitted.Load()+1, time.Now().Unix())
-	if !s.table.reserve(name, id) {
-		return "", &AlreadyAliveError{name}
+	id = fmt.Sprintf("%s-%d-%d", name, submitted.Load()+1, time.Now().Unix())
+	if !s.table.reserve(alias, id) {
+		return "", false
 	}
 	submitted.Add(1)
-	return id, nil
+	return id, true
 }
 
 func (s *Submissions) checkBlobs(caller auth.Caller, d *topology.Definition, jar string) error {
@@ -158,9 +172,20 @@ func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Sub
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := s.credentials.ops(t, nil, sub.Credentials)
+	given, err := s.inheritedCredentials(t, sub.Credentials)
 	if err != nil {
 		return nil, err
+	}
+	credentials, err := s.credentials.ops(t, nil, given)
+	if err != nil {
+		return nil, err
+	}
+	if t.Deploy != nil {
+		deploy, err := s.parts.State.SetDeploy(s.fence.ctx, t.Deploy, t.Deploy.Old, t.ID)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, deploy...)
 	}
 	c := &stored.Commit{Ops: slices.Concat([]coord.Op{s.fence.check}, nodes, credentials)}
 	for _, key := range t.Definition.Needs() {
@@ -181,6 +206,11 @@ func (s *Submissions) start(t *snapshot, records stored.Records) error {
 	}
 	s.table.add(t, t, topology.Verdict{})
 	s.fence.log.Info("topology submitted", "topology", t.ID, "status", t.Base.Status)
+	if t.Deploy != nil {
+		s.deploys.logStep(t.Deploy, t.Deploy.Step())
+		crashpoint.At("deploy.starting")
+		s.deploys.follow(t.Deploy)
+	}
 
 	// The topology is live whatever happens from here on, so the end of the Term is no reason to give up.
 	err := s.parts.Store.MakeDurable(context.WithoutCancel(s.fence.ctx), records...)

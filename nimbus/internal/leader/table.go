@@ -10,6 +10,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/lifecycle"
+	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -25,12 +26,14 @@ type snapshot struct {
 	hold error
 	// stalled, if set, is why its rebalance does not end.
 	stalled error
+	// short is set if it is a standby for which too few slots are spare.
+	short schedule.Shortage
 	// commanded is set once a client has changed it in this Term.
 	commanded bool
 }
 
 func (s *snapshot) lifecycle() lifecycle.State {
-	return lifecycle.State{Base: s.Base, Phase: s.phase, Deadline: s.Deadline, Target: s.target}
+	return lifecycle.State{Base: s.Base, Phase: s.phase, Deadline: s.Deadline, Target: s.target, Deploy: s.Deploy}
 }
 
 // lacksBlobs reports whether a supervisor that set out to fetch the topology is known to fail.
@@ -78,8 +81,8 @@ func newTable(delivery *Delivery, supervisors *supervisors) *Table {
 // All implements topology.Source.
 func (t *Table) All(context.Context) ([]*topology.Topology, error) {
 	var all []*topology.Topology
-	for _, e := range t.entries() {
-		all = append(all, &e.now.Load().Topology)
+	for _, s := range t.snapshots() {
+		all = append(all, &s.Topology)
 	}
 	topology.SortByID(all)
 	return all, nil
@@ -128,6 +131,17 @@ func (t *Table) entries() []*entry {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return slices.AppendSeq(make([]*entry, 0, len(t.live)), maps.Values(t.live))
+}
+
+// snapshots returns the topologies at one moment, so that both versions of a deploy are in the same phase.
+func (t *Table) snapshots() map[*entry]*snapshot {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	all := make(map[*entry]*snapshot, len(t.live))
+	for _, e := range t.live {
+		all[e] = e.now.Load()
+	}
+	return all
 }
 
 func (t *Table) find(id string) *entry {
@@ -189,50 +203,6 @@ func (t *Table) add(s *snapshot, saved *snapshot, last topology.Verdict) *entry 
 	t.changed.Raise()
 	t.touched.Raise()
 	return e
-}
-
-// change calls edit with a copy of the topology, one call at a time. If edit succeeds, the copy replaces the original.
-func (t *Table) change(id string, edit func(e *entry, next *snapshot) error) error {
-	e := t.find(id)
-	if e == nil {
-		return &topology.NotAliveError{Name: id}
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	before := e.now.Load()
-	if before.phase == lifecycle.Removed {
-		return &topology.NotAliveError{Name: id}
-	}
-	next := *before
-	if err := edit(e, &next); err != nil {
-		return err
-	}
-	if next.Assignment != before.Assignment {
-		e.workers.follow(next.Assignment, e.heartbeats.deadOf(before.Assignment))
-	}
-	e.now.Store(&next)
-	t.touched.Raise()
-	if next.phase == lifecycle.Removed {
-		t.remove(e, &next)
-	}
-	t.delivery.update(&next)
-	if next.Definition != before.Definition || next.Assignment != before.Assignment || next.phase != before.phase ||
-		!slices.Equal(next.missing, before.missing) || (next.hold == nil) != (before.hold == nil) {
-		t.changed.Raise()
-	}
-	return nil
-}
-
-func (t *Table) remove(e *entry, last *snapshot) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.live, e.id)
-	if t.names[last.Base.Name] == e.id {
-		delete(t.names, last.Base.Name)
-	}
-	if last.Base.Status == wire.TopologyStatus_KILLED {
-		t.removed[e.id] = e
-	}
 }
 
 // awaitingManifests returns the killed topologies that have been removed, and that forget has not been called for.

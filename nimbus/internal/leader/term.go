@@ -61,6 +61,7 @@ type Term struct {
 	Topologies  *Table
 	Submissions *Submissions
 	Changes     *Changes
+	Deploys     *Deploys
 	Tuning      *Tuning
 	Credentials *Credentials
 	Liveness    *Liveness
@@ -110,12 +111,17 @@ func wireUp(p Parts, f *fence) *Term {
 		fence: f, table: table, state: p.State, store: p.Store, storm: p.Settings.Storm,
 		delivery: delivery, manifests: manifests, follower: follower,
 	}
+	health := &Health{fence: f, table: table, state: p.State, liveness: liveness, judged: loop.NewSignal()}
+	scheduler := newScheduler(p, f, table, changes)
+	deploys := &Deploys{
+		fence: f, table: table, changes: changes, health: health, scheduler: scheduler,
+		rollouts: map[string]*rollout{}, tickets: map[string]time.Time{},
+	}
 	return &Term{
 		Topologies: table, Changes: changes, Credentials: credentials, Liveness: liveness, Delivery: delivery, Follower: follower,
-		Health:      &Health{fence: f, table: table, state: p.State, liveness: liveness, judged: loop.NewSignal()},
+		Health: health, Scheduler: scheduler, Deploys: deploys,
 		Tuning:      &Tuning{fence: f, table: table, state: p.State},
-		Submissions: &Submissions{parts: p, fence: f, table: table, credentials: credentials},
-		Scheduler:   newScheduler(p, f, table, changes),
+		Submissions: &Submissions{parts: p, fence: f, table: table, credentials: credentials, deploys: deploys},
 		parts:       p, fence: f, manifests: manifests, cleaner: cleaner,
 	}
 }
@@ -146,6 +152,7 @@ func (t *Term) Run() error {
 	outside := outsideChanges{fence: f, table: t.Topologies, state: p.State, changes: t.Changes, interval: settings.MonitorInterval}
 	upkeep := upkeep{parts: p, fence: f, table: t.Topologies}
 
+	t.Deploys.resume()
 	f.loop("scheduling", t.Scheduler.step)
 	f.loop("watching supervisors", func(ctx context.Context) error { return t.Topologies.supervisors.watch(ctx, t.Topologies.changed) })
 	f.loop("following topologies' blobs", t.Follower.step)

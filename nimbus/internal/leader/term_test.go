@@ -29,7 +29,7 @@ func TestSubmitIsOneCommit(t *testing.T) {
 	records, _, err := b.parts.Store.Records(t.Context())
 	drive.Must(t, err)
 	inbox := records[slices.IndexFunc(records, func(r *blobstore.Record) bool { return r.Hidden() && r.Object == jar.Object })]
-	err = b.Submissions.Submit(auth.Nimbus, Submission{Name: "refused", Jar: inbox.Key, ConfJSON: "{}", Code: drive.WordCount()})
+	_, err = b.Submissions.Submit(auth.Nimbus, Submission{Name: "refused", Jar: inbox.Key, ConfJSON: "{}", Code: drive.WordCount()})
 	drive.Equal(t, "the submit is refused", errors.Is(err, coord.ErrDenied), true)
 	drive.Equal(t, "topologies", must(b.parts.State.IDs(t.Context())), []string{id})
 	drive.Equal(t, "blobs", len(must(b.parts.Store.List(t.Context(), "", 100))), 3)

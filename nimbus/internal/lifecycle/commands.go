@@ -18,8 +18,11 @@ func (e Switch) step(s State, _ time.Time) (Outcome, error) {
 	if e.To == wire.TopologyStatus_INACTIVE {
 		action = "deactivate"
 	}
-	if err := s.checkSteady(action); err != nil || s.Base.Status == e.To {
-		return Outcome{State: s}, err
+	if s.Base.Status == e.To {
+		return Outcome{State: s}, nil
+	}
+	if err := s.checkSteady(action); err != nil {
+		return Outcome{}, err
 	}
 	return s.withBase(func(base *wire.StormBase) { base.Status = e.To }), nil
 }

@@ -33,6 +33,8 @@ type State struct {
 	Phase    Phase
 	Deadline time.Time       // of the pending kill or rebalance, if there is one
 	Target   *wire.StormBase // the parallelism to place, while Placing
+	// Deploy is the latest that it is a version of, or nil. Only StepDeploy changes a version's status during one.
+	Deploy *topology.Deploy
 }
 
 // Writes is a set of changes to ZooKeeper, to be made in one transaction.
@@ -87,10 +89,17 @@ func (o Outcome) waitUntil(deadline time.Time) Outcome {
 }
 
 func (s State) checkSteady(action string) error {
-	if s.Base.Status == wire.TopologyStatus_ACTIVE || s.Base.Status == wire.TopologyStatus_INACTIVE {
-		return nil
+	switch {
+	case s.Deploy.UnderWay():
+		return refusal(action, s.Base, s.Deploy)
+	case !s.resting():
+		return fmt.Errorf("cannot %s topology %s while it is %s", action, s.Base.Name, s.Base.Status)
 	}
-	return fmt.Errorf("cannot %s topology %s while it is %s", action, s.Base.Name, s.Base.Status)
+	return nil
+}
+
+func (s State) resting() bool {
+	return s.Base.Status == wire.TopologyStatus_ACTIVE || s.Base.Status == wire.TopologyStatus_INACTIVE
 }
 
 func seconds(secs int32) time.Duration { return time.Duration(secs) * time.Second }

@@ -25,13 +25,14 @@ const (
 	historyDir   = nimboDir + "/history"
 	deadlinesDir = nimboDir + "/deadlines"
 	retiredDir   = nimboDir + "/retired"
+	deploysDir   = nimboDir + "/deploys"
 	verdictsNode = nimboDir + "/health"
 )
 
 var (
 	// topologyDirs lists the directories whose nodes end with their topology.
 	topologyDirs = []string{
-		assignmentsDir, workerBeatsDir, errorsDir, backpressureDir, credentialsDir, logConfigsDir, profilerDir, deadlinesDir,
+		assignmentsDir, workerBeatsDir, errorsDir, backpressureDir, credentialsDir, logConfigsDir, profilerDir, deadlinesDir, deploysDir,
 		keysDir(TokenServices[0]), keysDir(TokenServices[1]), keysDir(TokenServices[2]),
 	}
 	// Dirs lists the directories that a Nimbus creates.

@@ -164,6 +164,24 @@ func (r *Reports) Errors(ctx context.Context, id string, components []string, ch
 	return errs, nil
 }
 
+// LastErrors returns the latest error of each of a topology's components that has reported one.
+func (r *Reports) LastErrors(ctx context.Context, t *topology.Topology) (map[string]*wire.ErrorInfo, error) {
+	var components []string
+	if t.Definition != nil {
+		for _, c := range t.Definition.Components() {
+			components = append(components, c.ID)
+		}
+	}
+	errs, err := r.Errors(ctx, t.ID, components, wire.NumErrorsChoice_ONE)
+	last := map[string]*wire.ErrorInfo{}
+	for component, list := range errs {
+		if len(list) > 0 {
+			last[component] = list[0]
+		}
+	}
+	return last, err
+}
+
 // errorsIn reads the latest nodes of a component's directory. Their names end in sequence numbers.
 func (r *Reports) errorsIn(ctx context.Context, dir string) ([]*wire.ErrorInfo, error) {
 	names, err := coord.List(ctx, r.state.zk, dir)

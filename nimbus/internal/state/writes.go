@@ -117,7 +117,7 @@ func (s *State) SetAssignment(ctx context.Context, t *topology.Topology, with ..
 
 // Remove returns what ends a topology. Its other nodes are Remains.
 func (s *State) Remove(ctx context.Context, id string) ([]coord.Op, error) {
-	return s.deleteExisting(ctx, id, stormsDir, assignmentsDir, credentialsDir, logConfigsDir, deadlinesDir)
+	return s.deleteExisting(ctx, id, stormsDir, assignmentsDir, credentialsDir, logConfigsDir, deadlinesDir, deploysDir)
 }
 
 // SetLogConfig returns what stores a topology's log levels.

@@ -1,7 +1,9 @@
 package stored
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/wire"
@@ -42,7 +44,15 @@ func (s Source) ByID(ctx context.Context, id string) (*topology.Topology, error)
 
 // ByName implements topology.Source.
 func (s Source) ByName(ctx context.Context, name string) (*topology.Topology, error) {
-	named, err := s.State.Topologies(ctx, func(base *wire.StormBase) bool { return base.Name == name })
+	standby := false
+	isNamed := func(base *wire.StormBase) bool {
+		standby = standby || strings.HasPrefix(base.Name, name+topology.StandbySuffix)
+		return base.Name == name
+	}
+	named, err := s.State.Topologies(ctx, isNamed)
+	if err == nil && len(named) != 1 && (standby || len(named) > 1) { // a deploy may have exchanged the names between two reads
+		named, err = s.State.Topologies(ctx, isNamed)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +75,7 @@ func (s Source) fill(ctx context.Context, t *topology.Topology) (*topology.Topol
 	return t, err
 }
 
-// addVerdicts gives the topologies what the leader says of them.
+// addVerdicts gives the topologies what the leader says of them, and their deploys.
 func (s Source) addVerdicts(ctx context.Context, topologies ...*topology.Topology) error {
 	verdicts, current, err := s.State.Verdicts(ctx)
 	for _, t := range topologies {
@@ -79,7 +89,7 @@ func (s Source) addVerdicts(ctx context.Context, topologies ...*topology.Topolog
 			t.SchedStatus = verdict.SchedStatus
 		}
 	}
-	return err
+	return cmp.Or(err, s.State.AddDeploys(ctx, topologies...))
 }
 
 // Supervisors implements topology.Source.

@@ -74,8 +74,9 @@ func has(c conf.Map, key string) bool {
 	return ok
 }
 
+// dropOwnKeys removes Nimbo's settings, but for the one that is a topology's.
 func dropOwnKeys(c conf.Map) {
-	maps.DeleteFunc(c, func(key string, _ any) bool { return strings.HasPrefix(key, "nimbo.") })
+	maps.DeleteFunc(c, func(key string, _ any) bool { return strings.HasPrefix(key, "nimbo.") && key != keyReplace })
 }
 
 // dropForbidden removes what a submitter may not set. The base's value, if

@@ -25,6 +25,9 @@ const (
 	DeployFailed      DeployPhase = "failed"
 )
 
+// StandbySuffix follows the name in that of a standby. A number follows it in turn if the result is taken.
+const StandbySuffix = "-standby"
+
 // A Deploy replaces one running version of a name with another. It is never modified: a change makes a new one.
 // docs/storage-format.md describes its encoding.
 type Deploy struct {
@@ -68,6 +71,11 @@ type DeployStep struct {
 	Time  time.Time   `json:"time"`
 	// Text says what happens in it, as a sentence that anybody may see.
 	Text string `json:"text"`
+}
+
+// Concerns reports whether a decoded deploy is whole, and has the topology with the id as a version.
+func (d *Deploy) Concerns(id string) bool {
+	return len(d.Steps) > 0 && d.Name != "" && d.Old != d.New && (id == d.Old || id == d.New)
 }
 
 // Step returns the latest step.
