@@ -150,7 +150,10 @@ func (o *Outcome) set(name string, status wire.TopologyStatus) {
 }
 
 func (o *Outcome) kill(waitSecs int32, now time.Time) {
-	if killed, err := Step(o.State, Kill{WaitSecs: waitSecs}, now); err == nil && killed.Writes != 0 { // or else it is gone
+	if o.State.Phase == Removed {
+		return
+	}
+	if killed, _ := (Kill{WaitSecs: waitSecs}).step(o.State, now); killed.Writes != 0 { // a kill is never refused
 		*o = killed
 	}
 }
