@@ -104,11 +104,29 @@ func (w *world) plan() (steps []step) {
 func (w *world) latestVersions() map[string]string {
 	latest := map[string]string{}
 	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(w.live)), maps.Keys(w.Manifests)) {
-		if w.submittedAfter(id, latest[nameOf(id)]) {
+		if w.tookTheName(id) && w.submittedAfter(id, latest[nameOf(id)]) {
 			latest[nameOf(id)] = id
 		}
 	}
 	return latest
+}
+
+// tookTheName reports whether a version's submit shows that the earlier ones had ended. That of a trial, which is a
+// deploy's new version, does not. Nor does one that may have been a trial, because its manifest has been deleted.
+func (w *world) tookTheName(id string) bool {
+	if w.Manifests[id].Value.Replaces == "" {
+		return !w.manifestDeleted(id)
+	}
+	return w.whyEnded(id) == "" && w.carriesOn(id) == ""
+}
+
+// carriesOn returns the id of the version that a trial was to replace, unless that has been killed.
+func (w *world) carriesOn(trial string) string {
+	old := w.Manifests[trial].Value.Replaces
+	if w.Manifests[old].Readable() && w.whyEnded(old) == "" {
+		return old
+	}
+	return ""
 }
 
 // submittedAfter is false for a topology that has no blobs left to tell by.
@@ -146,8 +164,21 @@ func (w *world) decide(id, latest string) (s step, needed bool) {
 	return s, true
 }
 
-// whyKilled returns the evidence that a topology was killed, or "".
+// whyKilled returns why a topology must not run again, or "".
 func (w *world) whyKilled(id, latest string) string {
+	switch ended, old := w.whyEnded(id), w.carriesOn(id); {
+	case ended != "":
+		return ended
+	case old != "":
+		return "its deploy had not finished replacing " + old
+	case latest != id && w.submittedAfter(latest, id):
+		return replacedBy(latest)
+	}
+	return ""
+}
+
+// whyEnded returns a topology's own evidence that it was killed, or "".
+func (w *world) whyEnded(id string) string {
 	m := w.Manifests[id]
 	_, inHistory := w.history[id]
 	switch {
@@ -155,8 +186,6 @@ func (w *world) whyKilled(id, latest string) string {
 		return "it was killed"
 	case w.wasDeleted(id):
 		return "it was killed, or its blobs were deleted"
-	case latest != id && w.submittedAfter(latest, id):
-		return replacedBy(latest)
 	}
 	return ""
 }
@@ -176,8 +205,12 @@ func (w *world) wasDeleted(id string) bool {
 		}
 		recorded = recorded || r != nil
 	}
+	return !recorded || w.manifestDeleted(id)
+}
+
+func (w *world) manifestDeleted(id string) bool {
 	manifest := w.newest[topology.ManifestKey(id)]
-	return !recorded || manifest != nil && manifest.Deleted
+	return manifest != nil && manifest.Deleted
 }
 
 func nameOf(id string) string {

@@ -44,6 +44,15 @@ func (b *builder) submit(id string) {
 	b.manifest(id, wire.TopologyStatus_ACTIVE)
 }
 
+// trial submits newer as a deploy's new version, which is to replace older.
+func (b *builder) trial(status wire.TopologyStatus) {
+	b.blobs(newer)
+	b.manifest(newer, status)
+	m := b.Manifests[newer]
+	m.Value.Replaces = older
+	b.Manifests[newer] = m
+}
+
 // drop takes a key out of the store. The bucket's newest record of it stays, and is a tombstone if deleted is set.
 func (b *builder) drop(key string, deleted bool) {
 	b.Records = slices.DeleteFunc(b.Records, func(r *blobstore.Record) bool { return r.Key == key })
@@ -130,6 +139,48 @@ func TestPlan(t *testing.T) {
 			b.submit(older)
 			b.blobs(newer)
 		}, outcomes{older: Restored, newer: SetAside}},
+		"a deploy was under way": {func(b *builder) {
+			b.submit(older)
+			b.trial(active)
+		}, outcomes{older: Restored, newer: Killed}},
+		"a deploy was under way, as the snapshot knows": {func(b *builder) {
+			b.submit(older)
+			b.trial(active)
+			b.inZooKeeper(older, wire.TopologyStatus_INACTIVE)
+			b.inZooKeeper(newer, active)
+		}, outcomes{older: Restored, newer: Killed}},
+		"a deploy had failed": {func(b *builder) {
+			b.submit(older)
+			b.trial(killed)
+		}, outcomes{older: Restored, newer: Killed}},
+		"a deploy had failed, and half of its clean-up is in the bucket": {func(b *builder) {
+			b.submit(older)
+			b.trial(killed)
+			b.drop(topology.ManifestKey(newer), true)
+			b.inZooKeeper(newer, active)
+		}, outcomes{older: Restored, newer: Killed}},
+		"an interrupted recovery has ended the trial": {func(b *builder) {
+			b.submit(older)
+			b.at.Generation = 2
+			b.trial(killed)
+		}, outcomes{older: Restored}},
+		"a deploy was finishing": {func(b *builder) {
+			b.blobs(older)
+			b.manifest(older, killed)
+			b.trial(active)
+			b.inZooKeeper(older, active)
+		}, outcomes{older: Killed, newer: Restored}},
+		"a deploy was finishing, as only the snapshot knows": {func(b *builder) {
+			b.submit(older)
+			b.trial(active)
+			b.inZooKeeper(older, killed)
+		}, outcomes{older: Killed, newer: Restored}},
+		"a deploy had finished, but for the new version's manifest": {func(b *builder) { b.trial(active) }, outcomes{newer: Restored}},
+		"killed during a deploy": {func(b *builder) {
+			b.blobs(older)
+			b.manifest(older, killed)
+			b.trial(killed)
+		}, outcomes{older: Killed, newer: Killed}},
 		"recovered already": {func(b *builder) {
 			b.blobs(older)
 			b.at.Generation = 2

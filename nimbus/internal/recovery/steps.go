@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -56,7 +55,7 @@ func (j *job) read(ctx context.Context, w *world, m topology.Manifest, probe boo
 	}
 	if probe {
 		for _, key := range append(definition.Needs(), m.Jar) {
-			if err := j.probe(ctx, w.Find(key).Content); err != nil {
+			if err := stored.Probe(ctx, j.store, w.Find(key).Content); err != nil {
 				return nil, fmt.Errorf("blob %q: %w", key, err)
 			}
 		}
@@ -68,15 +67,6 @@ func (j *job) read(ctx context.Context, w *world, m topology.Manifest, probe boo
 		t.Assignment = old.Assignment
 	}
 	return t, nil
-}
-
-// probe reads a content's last byte, to see that the bucket has it.
-func (j *job) probe(ctx context.Context, content blobstore.Content) error {
-	length := min(content.Size, 1)
-	body := j.store.ReadRange(ctx, content, content.Size-length, length)
-	defer body.Close()
-	_, err := io.Copy(io.Discard, body)
-	return err
 }
 
 func deactivated(base wire.StormBase) *wire.StormBase {

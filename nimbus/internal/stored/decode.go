@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/dustin/go-humanize"
 
@@ -25,6 +26,15 @@ func FromBucket(store *blobstore.Store) ReadAll {
 		err := store.Copy(ctx, &data, content)
 		return data.Bytes(), err
 	}
+}
+
+// Probe reads a content's last byte, to see that the bucket has it.
+func Probe(ctx context.Context, store *blobstore.Store, content blobstore.Content) error {
+	length := min(content.Size, 1)
+	body := store.ReadRange(ctx, content, content.Size-length, length)
+	defer body.Close()
+	_, err := io.Copy(io.Discard, body)
+	return err
 }
 
 // Damaged reports whether err says that a blob is missing, wrong or too large to decode, rather than out of reach for now.
