@@ -3,10 +3,35 @@ package api
 import (
 	"context"
 	"errors"
+
+	"github.com/nimbo-project/nimbo/nimbus/client"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 )
 
+// NimboListReleases leaves out what the caller may not read, so another's name looks like one that was never used.
 func (handlers) NimboListReleases(ctx context.Context, name string) (string, error) {
-	return answerJSON(ctx, name, func(*call) (any, error) { return nil, errors.ErrUnsupported })
+	return answerJSON(ctx, name, func(c *call) ([]client.Release, error) {
+		versions, err := stored.Versions{Guard: c.Guard, Options: c.Settings.Options.Releases}.List(c.ctx, name)
+		releases := []client.Release{}
+		for _, v := range versions {
+			if c.Policy.Authorize(c.ctx, c.caller, "nimboListReleases", auth.TopologyReaders, v.ForAuthorizer()) == nil {
+				releases = append(releases, releaseOf(v))
+			}
+		}
+		return releases, err
+	})
+}
+
+func releaseOf(v stored.Version) client.Release {
+	r := client.Release{
+		Number: v.Number, ID: v.ID, Owner: v.Owner, Version: v.Version, Submitted: v.Submitted,
+		Running: v.Running, Ended: v.Ended, Expires: v.Expires, JarSize: v.Jar.Size,
+	}
+	if v.Problem != nil {
+		r.Problem = v.Problem.Error()
+	}
+	return r
 }
 
 func (handlers) NimboRollback(ctx context.Context, name string, _, _, _ int32) (string, error) {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // A removal is what the clean-up is to delete of one topology that is not live.
@@ -37,7 +36,7 @@ func planCleanUp(s *stored.Survey, nodes map[string][]string, busy map[string]bo
 		ends := m.Readable() && (s.Doubt == nil || len(m.Value.OwnedJars) == 0)
 		switch {
 		case !ends:
-		case m.Before(s.Generation) && resubmitted[m.Value.Name] > m.Record.Revision.Generation:
+		case m.Before(s.Generation) && superseded(m, resubmitted):
 			r.reason = "its topology was left out of a recovery, and the name has been submitted anew"
 			r.delayed = false
 		case m.Before(s.Generation):
@@ -73,11 +72,20 @@ func deletable(s *stored.Survey, id string, m stored.Manifest) (records []*blobs
 	return records
 }
 
-// latestSubmissions returns the generation in which each name was last submitted.
+// superseded reports whether a manifest's name has been submitted in a later generation than the manifest's.
+func superseded(m stored.Manifest, latest map[string]int64) bool {
+	return latest[m.Value.Name] > m.Record.Revision.Generation
+}
+
+// latestSubmissions returns the generation in which each name was last submitted. A deploy's version does not count until
+// it has taken over.
 func latestSubmissions(s *stored.Survey) map[string]int64 {
 	latest := map[string]int64{}
 	note := func(id string) {
-		name, _ := topology.NameOfID(id)
+		if s.Manifests[id].Value.Replaces != "" {
+			return
+		}
+		name := nameOf(id)
 		submitted, _ := s.Submitted(id)
 		latest[name] = max(latest[name], submitted.Generation)
 	}

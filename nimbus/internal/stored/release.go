@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
@@ -87,6 +88,11 @@ func (rs Records) ReleaseKeys() map[string]Records {
 	return keys
 }
 
+// OfRelease returns the records of one release's keys.
+func (rs Records) OfRelease(id string) Records {
+	return rs.under(topology.ReleaseKey(id)).ReleaseKeys()[id]
+}
+
 // Holds reports whether a release's key has the content that the release says.
 func (rs Records) Holds(h topology.Held) bool {
 	record := rs.Find(h.Key)
@@ -125,7 +131,10 @@ func (d *Definitions) DescribeEnded(ctx context.Context, m Manifest, records Rec
 		return topology.Release{}, err
 	}
 	r := records.describe(&topology.Topology{ID: id, Base: m.Value.Base, Definition: definition}, m.Value.OwnedJars)
-	r.Ended = m.Record.Time
+	r.Ended = time.Now().UTC().Truncate(time.Millisecond)
+	if m.Value.Killed() {
+		r.Ended = m.Record.Time
+	}
 	return r, nil
 }
 

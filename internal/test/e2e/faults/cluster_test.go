@@ -58,6 +58,7 @@ func newCluster(t *testing.T) *cluster {
 			"storm.zookeeper.session.timeout":  int(session.Milliseconds()),
 			"nimbo.s3.endpoint":                n.s3.Endpoint,
 			"nimbo.store.retention.secs":       int(retention.Seconds()),
+			"nimbo.releases.keep":              0,
 			"nimbus.blobstore.expiration.secs": int(leaseTime.Seconds()),
 			"nimbus.file.copy.expiration.secs": int(leaseTime.Seconds()),
 			"nimbus.inbox.jar.expiration.secs": 2,

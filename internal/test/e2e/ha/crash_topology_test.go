@@ -22,7 +22,7 @@ import (
 var (
 	submitPoints  = []string{"manifest.uploaded", "manifest.applied", "manifest.copied"}
 	changePoints  = []string{"manifest.behind", "manifest.uploaded", "manifest.applied"}
-	cleanupPoints = []string{"cleanup.applied"}
+	cleanupPoints = []string{"release.applied", "release.copied", "cleanup.applied"}
 	restorePoints = []string{"recover.blobs", "recover.topology"}
 )
 
@@ -198,7 +198,10 @@ func (b *bed) killsAll(n *node, all versions) {
 	}
 	// Until now the inbox has kept its jars, so that none expired before its submit.
 	n.Terminate()
-	last := b.leader(map[string]any{"storm.local.dir": n.Dir, "nimbus.inbox.jar.expiration.secs": 0, "nimbus.cleanup.inbox.freq.secs": 1})
+	last := b.leader(promptCleanup, map[string]any{
+		"storm.local.dir": n.Dir, "nimbus.inbox.jar.expiration.secs": 0, "nimbus.cleanup.inbox.freq.secs": 1,
+		"nimbo.releases.retention.secs": 0,
+	})
 	b.leavesNothingBeyond(last, 0)
 }
 

@@ -52,6 +52,7 @@ var (
 	// frugal keeps nothing for long in the bucket.
 	frugal = testbed.With(tidy, settings{
 		"nimbo.store.retention.secs": 0, "nimbus.cleanup.inbox.freq.secs": 1, "nimbus.inbox.jar.expiration.secs": 10,
+		"nimbo.releases.keep": 0,
 	})
 )
 

@@ -17,7 +17,7 @@ import (
 // Each test restates a public bug report against Storm or Flink.
 
 func TestSTORM2321_FollowerStartsWhileBlobsAreBeingRemoved(t *testing.T) {
-	s := emptySite(t)
+	s := emptySite(t, settings{"nimbo.releases.keep": 0})
 	proxy, proxied := s.behindProxy()
 	a, b := s.join(proxied), s.join()
 	id := a.Submit("job", `{"topology.min.replication.count": 2}`)
