@@ -88,6 +88,9 @@ func (s *session) newNimbus() *nimbus {
 	if s.server == nimbo {
 		s.versions["Nimbo"] = strings.TrimPrefix(firstLine(s.t, testbed.Binary(s.t), "version"), "nimbo ")
 		c := drive.NewClusterOn(s.t, s.zooKeeper, s.s3)
+		if *nimboFlag == "" { // the rows remove killed topologies' jars from the bucket; an older Nimbo would refuse the key
+			c.Settings["nimbo.releases.keep"] = 0
+		}
 		n := c.Nimbo()
 		return &nimbus{process: n, addr: n.Addr, dir: n.Dir, settings: n.Settings, zk: c.ZK, cluster: c}
 	}

@@ -2,11 +2,11 @@ package api
 
 import (
 	"context"
-	"errors"
 
 	"github.com/nimbo-project/nimbo/nimbus/client"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // NimboListReleases leaves out what the caller may not read, so another's name looks like one that was never used.
@@ -34,6 +34,9 @@ func releaseOf(v stored.Version) client.Release {
 	return r
 }
 
-func (handlers) NimboRollback(ctx context.Context, name string, _, _, _ int32) (string, error) {
-	return answerJSON(ctx, name, func(*call) (any, error) { return nil, errors.ErrUnsupported })
+func (handlers) NimboRollback(ctx context.Context, name string, release, waitSecs, probationSecs int32) (string, error) {
+	return answerJSON(ctx, name, func(c *call) (client.Rollback, error) {
+		begun, err := c.term.Rollbacks.Begin(c.caller, name, int(release), topology.NewDeployOptions(waitSecs, probationSecs))
+		return client.Rollback{Release: begun.Release, ID: begun.ID, Deploy: deployOf(begun.Deploy)}, err
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/crashpoint"
 	"github.com/nimbo-project/nimbo/internal/loop"
@@ -53,8 +54,23 @@ type Submission struct {
 	Credentials         map[string]string
 	// Deploy, if set, has it replace a running topology of its name, whatever the two confs say.
 	Deploy *topology.DeployOptions
+
+	// restores is set for a rollback, whose Jar is the release's.
+	restores *restoration
 	// Committed, if set, is called once the topology is live, and before any wait for its copies.
 	Committed func()
+}
+
+func (sub Submission) base(storm conf.Map, d *topology.Definition) (*wire.StormBase, error) {
+	status := wire.TopologyStatus_ACTIVE
+	if sub.Inactive {
+		status = wire.TopologyStatus_INACTIVE
+	}
+	base := d.Base(time.Now(), status)
+	if sub.restores != nil {
+		return d.Resized(storm, base, sub.restores.release)
+	}
+	return base, nil
 }
 
 // Submissions takes new topologies in.
@@ -93,14 +109,14 @@ func (s *Submissions) Submit(caller auth.Caller, sub Submission) (*topology.Topo
 		return nil, err
 	}
 	defer room.Return()
-	if err := s.checkBlobs(caller, definition, sub.Jar); err != nil {
+	if err := s.checkBlobs(caller, definition, sub); err != nil {
 		return nil, s.fence.checked(err)
 	}
-	status := wire.TopologyStatus_ACTIVE
-	if sub.Inactive {
-		status = wire.TopologyStatus_INACTIVE
+	base, err := sub.base(storm, definition)
+	if err != nil {
+		return nil, err
 	}
-	t := &snapshot{Topology: topology.Topology{ID: claim.id, Base: definition.Base(time.Now(), status), Definition: definition}}
+	t := &snapshot{Topology: topology.Topology{ID: claim.id, Base: base, Definition: definition}}
 	undo, err := s.standBy(caller, claim, t)
 	if err != nil {
 		return nil, err
@@ -131,13 +147,16 @@ func (s *Submissions) reserve(name, alias string) (id string, ok bool) {
 	return id, true
 }
 
-func (s *Submissions) checkBlobs(caller auth.Caller, d *topology.Definition, jar string) error {
+func (s *Submissions) checkBlobs(caller auth.Caller, d *topology.Definition, sub Submission) error {
 	ctx := blobstore.As(s.fence.ctx, caller.OnBlobs())
 	rights := blobRights{store: s.parts.Store, storm: s.parts.Settings.Storm, owner: d.Owner()}
+	if sub.restores != nil { // its jar and dependencies have been checked as the release's
+		return rights.checkMapped(ctx, topology.MappedKeys(d.Conf))
+	}
 	return cmp.Or(
 		rights.checkMapped(ctx, topology.MappedKeys(d.Conf)),
 		rights.checkDependencies(ctx, d.Code),
-		s.parts.Transfers.CheckJar(ctx, jar))
+		s.parts.Transfers.CheckJar(ctx, sub.Jar))
 }
 
 // commit returns the records of the topology's blobs and manifest, which are not in the bucket yet.
@@ -154,7 +173,7 @@ func (s *Submissions) commit(caller auth.Caller, t *snapshot, sub Submission) (s
 	case err != nil && s.fence.ctx.Err() != nil && !s.fence.check.Caused(err):
 		return nil, fmt.Errorf("this Nimbus stopped leading during the submit: %w", coord.ErrUncertain)
 	case errors.Is(err, blobstore.ErrNotFound): // a blob has just been deleted, and the checks say which
-		err = cmp.Or(s.checkBlobs(caller, t.Definition, sub.Jar), err)
+		err = cmp.Or(s.checkBlobs(caller, t.Definition, sub), err)
 	}
 	return records, s.fence.checked(err)
 }
@@ -188,14 +207,21 @@ func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Sub
 		nodes = append(nodes, deploy...)
 	}
 	c := &stored.Commit{Ops: slices.Concat([]coord.Op{s.fence.check}, nodes, credentials)}
+	restored := cmp.Or(sub.restores, new(restoration))
 	for _, key := range t.Definition.Needs() {
-		c.Edits = append(c.Edits, blobstore.Edit{Key: key, MustExist: true})
+		edit, made := restored.edits[key]
+		if !made {
+			edit = blobstore.Edit{Key: key, MustExist: true}
+		}
+		c.Edits = append(c.Edits, edit)
 	}
 	c.Edits = append(c.Edits, blobstore.Edit{Key: topology.JarKey(t.ID), Source: sub.Jar, Meta: meta})
 	if err := c.PutDefinition(t.Definition, nil, nil, meta); err != nil {
 		return nil, err
 	}
-	manifest := topology.NewManifest(t, topology.Manifest{OwnedJars: t.Definition.UploadedJars()})
+	owned := slices.Concat(t.Definition.UploadedJars(), restored.owned)
+	slices.Sort(owned)
+	manifest := topology.NewManifest(t, topology.Manifest{OwnedJars: slices.Compact(owned)})
 	return c, c.PutManifest(manifest, stored.Manifest{})
 }
 

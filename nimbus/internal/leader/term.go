@@ -62,6 +62,7 @@ type Term struct {
 	Submissions *Submissions
 	Changes     *Changes
 	Deploys     *Deploys
+	Rollbacks   *Rollbacks
 	Tuning      *Tuning
 	Credentials *Credentials
 	Liveness    *Liveness
@@ -117,11 +118,13 @@ func wireUp(p Parts, f *fence) *Term {
 		fence: f, table: table, changes: changes, health: health, scheduler: scheduler,
 		rollouts: map[string]*rollout{}, tickets: map[string]time.Time{},
 	}
+	submissions := &Submissions{parts: p, fence: f, table: table, credentials: credentials, deploys: deploys}
 	return &Term{
 		Topologies: table, Changes: changes, Credentials: credentials, Liveness: liveness, Delivery: delivery, Follower: follower,
 		Health: health, Scheduler: scheduler, Deploys: deploys,
 		Tuning:      &Tuning{fence: f, table: table, state: p.State},
-		Submissions: &Submissions{parts: p, fence: f, table: table, credentials: credentials, deploys: deploys},
+		Submissions: submissions,
+		Rollbacks:   &Rollbacks{parts: p, fence: f, table: table, submissions: submissions, deploys: deploys, cleanUp: cleaner.soon},
 		parts:       p, fence: f, manifests: manifests, cleaner: cleaner,
 	}
 }

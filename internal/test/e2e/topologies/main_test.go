@@ -49,10 +49,10 @@ var (
 	}
 	everySecond = settings{"nimbus.monitor.freq.secs": 1}
 	tidy        = testbed.With(everySecond, settings{"nimbus.topology.blobstore.deletion.delay.ms": 0})
+	noReleases  = settings{"nimbo.releases.keep": 0}
 	// frugal keeps nothing for long in the bucket.
-	frugal = testbed.With(tidy, settings{
+	frugal = testbed.With(tidy, noReleases, settings{
 		"nimbo.store.retention.secs": 0, "nimbus.cleanup.inbox.freq.secs": 1, "nimbus.inbox.jar.expiration.secs": 10,
-		"nimbo.releases.keep": 0,
 	})
 )
 

@@ -17,7 +17,7 @@ import (
 // Each test restates a public bug report against Storm or Flink.
 
 func TestSTORM2321_FollowerStartsWhileBlobsAreBeingRemoved(t *testing.T) {
-	s := emptySite(t, settings{"nimbo.releases.keep": 0})
+	s := emptySite(t, noReleases)
 	proxy, proxied := s.behindProxy()
 	a, b := s.join(proxied), s.join()
 	id := a.Submit("job", `{"topology.min.replication.count": 2}`)
@@ -186,7 +186,7 @@ func TestFLINK22014_RemovalSurvivesACrashAtEachStep(t *testing.T) {
 	// Step 0 is the kill's wait. In the others, the bucket has taken none, one or both of the manifest's writes.
 	for step := range 4 {
 		t.Run(fmt.Sprint("step ", step), func(t *testing.T) {
-			s := emptySite(t, tidy)
+			s := emptySite(t, tidy, noReleases)
 			proxy, proxied := s.behindProxy()
 			a := s.join(proxied)
 			supervisor := s.slots(a, "node", 2)
