@@ -59,6 +59,7 @@ func rootCommand() *cobra.Command {
 		devCommand(g), nimbusCommand(g), blobstoreCommand(g), jarCommand(g), listCommand(g), killCommand(g),
 		activateCommand(g), deactivateCommand(g), rebalanceCommand(g), setLogLevelCommand(g), getErrorsCommand(g),
 		monitorCommand(g), uploadCredentialsCommand(g),
+		supervisorsCommand(g), drainCommand(g), undrainCommand(g),
 		statusCommand(g), recoverCommand(g), versionCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = versionText()

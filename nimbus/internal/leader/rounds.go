@@ -37,9 +37,11 @@ type Scheduler struct {
 	metrics  *metrics.Nimbus
 	planner  *schedule.Planner
 	interval time.Duration
+	// launchTime is how long a new worker gets to report.
+	launchTime time.Duration
 
 	blacklist atomic.Pointer[schedule.Blacklist]
-	drained   atomic.Pointer[drainedHosts]
+	drains    drains
 
 	mu       sync.Mutex
 	failures map[string]failure // by topology id
@@ -56,6 +58,7 @@ func newScheduler(p Parts, f *fence, table *Table, changes *Changes) *Scheduler 
 	s := &Scheduler{
 		fence: f, table: table, changes: changes, state: p.State, metrics: p.Metrics,
 		planner: schedule.New(p.Settings), interval: p.Settings.MonitorInterval, failures: map[string]failure{},
+		launchTime: seconds(p.Settings.Storm, "nimbus.task.launch.secs"),
 	}
 	s.blacklist.Store(&schedule.Blacklist{})
 	return s
@@ -69,14 +72,20 @@ func (s *Scheduler) step(ctx context.Context) error {
 	began := time.Now()
 	s.metrics.Rounds.Ran(began, s.round())
 	s.table.delivery.open()
-	pause(ctx, s.table.changed, s.interval)
+	interval := s.interval
+	if len(s.Waits()) > 0 {
+		interval = min(interval, drainInterval)
+	}
+	pause(ctx, s.table.changed, interval)
 	return nil
 }
 
 // round returns the failure of one topology, if any had one. The others are not affected.
 func (s *Scheduler) round() error {
+	drained := s.drains.now.Load()
+	defer drained.heed()
 	input := schedule.Snapshot{
-		Now: time.Now(), Supervisors: s.table.supervisors.all(),
+		Now: time.Now(), Supervisors: s.table.supervisors.all(), Drained: drained.hosts,
 		FailedPushes: s.table.delivery.pushes.takeFailures(), Blacklist: *s.blacklist.Load(),
 	}
 	var seen []*snapshot
@@ -88,6 +97,10 @@ func (s *Scheduler) round() error {
 			t.Topology = new(now.Topology)
 			t.Base = now.target
 			t.Afresh = true
+		}
+		if input.Drains(now.Assignment) {
+			t.Busy = busy(now)
+			t.Unsteady = s.unsteady(e)
 		}
 		seen = append(seen, now)
 		input.Topologies = append(input.Topologies, t)
@@ -101,11 +114,13 @@ func (s *Scheduler) round() error {
 	slices.SortFunc(input.Topologies, func(a, b schedule.Topology) int { return strings.Compare(a.ID, b.ID) })
 	result := s.planner.Round(input)
 	s.blacklist.Store(&result.Blacklist)
+	s.drains.waits.Store(&result.Waits)
+	s.logBars(result.Bars)
 
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)
 	for _, t := range seen {
-		d := decision{seen: t, placed: result.Assignments[t.ID], status: result.Status[t.ID]}
+		d := decision{seen: t, placed: result.Assignments[t.ID], change: result.Changes[t.ID], status: result.Status[t.ID]}
 		d.endsRebalance = t.phase == lifecycle.Placing && !held[t.ID]
 		if t.stalled != nil {
 			d.status = fmt.Sprintf("Its rebalance cannot end: %v", t.stalled)
@@ -142,6 +157,7 @@ func (s *Scheduler) holdOf(t *snapshot) error {
 type decision struct {
 	seen          *snapshot
 	placed        *assignment.Assignment // nil for no change
+	change        schedule.Change
 	status        string
 	endsRebalance bool
 	short         schedule.Shortage
@@ -159,6 +175,9 @@ func (s *Scheduler) carryOut(d decision) error {
 		if next.Definition != d.seen.Definition || next.target != d.seen.target || next.Deploy != d.seen.Deploy ||
 			next.lacksBlobs() != d.seen.lacksBlobs() {
 			return nil // whoever changed it has asked for another round
+		}
+		if d.change.Optional && busy(next) != "" {
+			return nil
 		}
 		next.SchedStatus = d.status
 		next.short = d.short
@@ -203,8 +222,27 @@ func (s *Scheduler) write(next *snapshot, d decision) (err error) {
 	}
 	if next.Assignment == d.placed && d.placed != nil {
 		s.metrics.Assignments.Inc()
+		s.logChange(next.ID, d.change)
 	}
 	return nil
+}
+
+func (s *Scheduler) logChange(id string, c schedule.Change) {
+	if c.Stopped == "" {
+		s.fence.log.Info("workers assigned", "topology", id, "reason", c.Reason, "workers", c.Workers, "to", c.Started)
+		return
+	}
+	s.fence.log.Info("workers moved", "topology", id, "reason", c.Reason, "workers", c.Workers, "from", c.Stopped, "to", c.Started)
+}
+
+func (s *Scheduler) logBars(bars []schedule.Bar) {
+	for _, bar := range bars {
+		if bar.Ended {
+			s.fence.log.Info("host no longer blacklisted", "host", bar.Host, "reason", bar.Reason)
+		} else {
+			s.fence.log.Warn("host blacklisted", "host", bar.Host, "reason", bar.Reason)
+		}
+	}
 }
 
 // note takes the outcome of a topology's write.

@@ -27,9 +27,11 @@ func (ws *workers) inherit(a *assignment.Assignment, verdict topology.Verdict) {
 	ws.follow(a, nil)
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	executors := a.Workers()
 	for _, w := range ws.ordered {
 		w.Inherited = true
-		w.Proven = verdict.State == topology.Healthy
+		// The verdict can be older than a move, and then says nothing of the new worker.
+		w.Proven = verdict.State == topology.Healthy && (verdict.Since.IsZero() || a.Started[executors[w.Slot][0]] < verdict.Since.Unix())
 		w.WorkerRecord = verdict.Workers[slotName(w.Slot)]
 	}
 }

@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -16,6 +18,34 @@ type Blacklist struct {
 	records  map[string]record             // by node id
 	barred   map[string]time.Time          // hosts, and until when
 	withheld map[assignment.Slot]time.Time // dead workers' ports, and until when
+	causes   map[string]string             // the last strike of each host that was barred in this round
+}
+
+// A Bar is the beginning or the end of a host's time on the blacklist.
+type Bar struct {
+	Host   string
+	Ended  bool
+	Reason string
+}
+
+// since returns how the bars differ from those of the round before.
+func (b Blacklist) since(before Blacklist, now time.Time) (bars []Bar) {
+	for host := range b.barred {
+		if !before.Bars(host) {
+			bars = append(bars, Bar{Host: host, Reason: b.causes[host]})
+		}
+	}
+	for host, until := range before.barred {
+		switch {
+		case b.Bars(host):
+		case until.After(now):
+			bars = append(bars, Bar{Host: host, Ended: true, Reason: "its slots are needed"})
+		default:
+			bars = append(bars, Bar{Host: host, Ended: true, Reason: "its time is up"})
+		}
+	}
+	slices.SortFunc(bars, func(a, b Bar) int { return cmp.Compare(a.Host, b.Host) })
+	return bars
 }
 
 // Bars reports whether the host was barred from new workers when the round ended.
@@ -65,34 +95,40 @@ func (p policy) advance(s Snapshot, dead []assignment.Slot) Blacklist {
 		records:  make(map[string]record, len(s.Supervisors)),
 		barred:   unexpired(s.Blacklist.barred, s.Now),
 		withheld: unexpired(s.Blacklist.withheld, s.Now),
+		causes:   map[string]string{},
 	}
-	var faulty []string
+	faults := map[string]string{} // by node id
 	for id, supervisor := range s.Supervisors {
 		if supervisor == nil {
 			continue
 		}
 		r := s.Blacklist.records[id]
 		if complete := r.observe(supervisor, s.Now, p.tolerance); !complete && p.badPorts {
-			faulty = append(faulty, id)
+			faults[id] = portWithdrawn
 		}
 		b.records[id] = r
 	}
 	for id, r := range s.Blacklist.records {
 		if s.Supervisors[id] == nil && s.Now.Sub(r.seen) <= p.tolerance {
-			b.records[id], faulty = r, append(faulty, id)
+			b.records[id] = r
+			faults[id] = supervisorGone
 		}
 	}
 	for _, slot := range dead {
 		b.withheld[slot] = s.Now.Add(p.interval)
 		if p.badPorts {
-			faulty = append(faulty, slot.Node)
+			faults[slot.Node] = workerTimedOut
 		}
 	}
 	if p.failedPushes {
-		faulty = append(faulty, s.FailedPushes...)
+		for _, id := range s.FailedPushes {
+			faults[id] = cmp.Or(faults[id], pushFailed)
+		}
 	}
-	for _, id := range faulty {
-		p.strike(b, id, s.Now)
+	for _, id := range slices.Sorted(maps.Keys(faults)) {
+		if !s.Drained[b.records[id].host] { // it is expected to go down
+			p.strike(b, id, faults[id], s.Now)
+		}
 	}
 	return b
 }
@@ -110,7 +146,7 @@ func (r *record) observe(s *wire.SupervisorInfo, now time.Time, tolerance time.D
 }
 
 // strike counts a fault against a known supervisor, unless one has been counted within the interval.
-func (p policy) strike(b Blacklist, id string, now time.Time) {
+func (p policy) strike(b Blacklist, id, fault string, now time.Time) {
 	r, known := b.records[id]
 	if !known || len(r.strikes) > 0 && now.Sub(r.strikes[len(r.strikes)-1]) < p.interval {
 		return
@@ -120,6 +156,7 @@ func (p policy) strike(b Blacklist, id string, now time.Time) {
 	b.records[id] = r
 	if len(r.strikes) >= p.strikes && !b.Bars(r.host) {
 		b.barred[r.host] = now.Add(p.resume)
+		b.causes[r.host] = fault
 	}
 }
 

@@ -14,8 +14,11 @@ type plan struct {
 	Topology
 	job       Job
 	executors int
+	outdated  bool // with no rebalance, its assignment has executors that it no longer has
 	// Slots of its own on live supervisors: those of dead workers, and those that it gives up to start afresh.
 	dead, vacated []assignment.Slot
+	// drained has those of either kind that are on drained hosts, which the two lists leave out.
+	drained []assignment.Slot
 }
 
 func offers(s *wire.SupervisorInfo, slot assignment.Slot) bool {
@@ -55,7 +58,7 @@ func (t Topology) spoutStatus() string {
 }
 
 // survey sorts a topology's workers into those that survive and those that do not.
-func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
+func survey(t Topology, s Snapshot) *plan {
 	executors := t.Definition.Executors(t.Base.ComponentExecutors)
 	pl := &plan{Topology: t, executors: len(executors)}
 	pl.job = Job{Topology: t.Definition, Workers: max(int(t.Base.NumWorkers), 0)}
@@ -69,16 +72,19 @@ func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 		}
 	}
 	if len(executors)-len(pl.job.Unassigned) < len(t.Assignment.Executors) {
-		pl.Afresh = true // it assigns executors that the topology no longer has
+		pl.outdated = !t.Afresh
+		pl.Afresh = true
 	}
 
 	for slot, running := range t.Assignment.Workers() {
-		supervisor := supervisors[slot.Node]
+		supervisor := s.Supervisors[slot.Node]
 		offered := offers(supervisor, slot)
 		switch {
 		case !t.Dead[slot] && !pl.Afresh && (offered || supervisor == nil):
 			pl.job.Survivors = append(pl.job.Survivors, Worker{Slot: slot, Executors: running, Pinned: !offered})
 			continue
+		case offered && s.Drained[supervisor.Hostname]:
+			pl.drained = append(pl.drained, slot)
 		case offered && t.Dead[slot]:
 			pl.dead = append(pl.dead, slot)
 		case offered:
@@ -92,11 +98,12 @@ func survey(t Topology, supervisors map[string]*wire.SupervisorInfo) *plan {
 	slices.SortFunc(pl.job.Survivors, func(a, b Worker) int { return a.Slot.Compare(b.Slot) })
 	slices.SortFunc(pl.job.Unassigned, assignment.Executor.Compare)
 	slices.SortFunc(pl.dead, assignment.Slot.Compare)
+	slices.SortFunc(pl.drained, assignment.Slot.Compare)
 	return pl
 }
 
-// status says why the workers are fewer than requested, or is empty.
-func (pl *plan) status(workers []Worker, exhausted bool) string {
+// status says why the workers are fewer than requested, or is empty. Full is what the pool said.
+func (pl *plan) status(workers []Worker, full string) string {
 	waiting := pl.executors
 	for _, w := range workers {
 		waiting -= len(w.Executors)
@@ -109,8 +116,8 @@ func (pl *plan) status(workers []Worker, exhausted bool) string {
 		reason = "it asks for none"
 	case len(workers) == pl.executors:
 		reason = "it has no more executors"
-	case exhausted:
-		reason = "no slot is free"
+	case full != "":
+		reason = full
 	default:
 		reason = "the scheduler leaves its running workers alone; rebalance it"
 	}

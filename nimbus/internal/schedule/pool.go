@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 )
 
@@ -24,18 +23,20 @@ func (h holdings) add(a *assignment.Assignment, slots []assignment.Slot) []assig
 	return slots
 }
 
-// A pool is the slots that no topology held when the round began, less those handed out since.
+// A pool is the slots that no topology held when the round began, less those handed out since. It has
+// none on a drained host.
 type pool struct {
 	byID      map[string]*Node
 	open      []*Node           // those with a free port and no bar, by id
 	barred    []*Node           // the first to resume first
 	withheld  []assignment.Slot // in slot order; not among the nodes' Free
 	blacklist Blacklist         // this round's, from which hosts are released
+	closed    bool              // a drained host has a slot that would be free
 }
 
-func newPool(supervisors map[string]*wire.SupervisorInfo, held holdings, blacklist Blacklist) *pool {
-	p := &pool{byID: make(map[string]*Node, len(supervisors)), blacklist: blacklist}
-	for id, s := range supervisors {
+func newPool(snapshot Snapshot, held holdings, blacklist Blacklist) *pool {
+	p := &pool{byID: make(map[string]*Node, len(snapshot.Supervisors)), blacklist: blacklist}
+	for id, s := range snapshot.Supervisors {
 		if s == nil {
 			continue
 		}
@@ -45,9 +46,12 @@ func newPool(supervisors map[string]*wire.SupervisorInfo, held holdings, blackli
 			if held[slot] != nil {
 				continue
 			}
-			if _, ok := blacklist.withheld[slot]; ok {
+			switch _, withheld := blacklist.withheld[slot]; {
+			case snapshot.Drained[node.Host]:
+				p.closed = true
+			case withheld:
 				p.withheld = append(p.withheld, slot)
-			} else {
+			default:
 				node.add(slot.Port)
 			}
 		}
@@ -67,25 +71,52 @@ func newPool(supervisors map[string]*wire.SupervisorInfo, held holdings, blackli
 	return p
 }
 
-// place runs the scheduler on one topology, and takes the slots that it chose. It also reports
-// whether that left none open.
-func (p *pool) place(scheduler Scheduler, pl *plan) (workers []Worker, exhausted bool) {
+// place runs the scheduler on one topology, and takes the slots that it chose. If that left none
+// open, full says so in words.
+func (p *pool) place(scheduler Scheduler, pl *plan) (workers []Worker, full string) {
 	// The topology's own slots are in the pool for its turn only.
-	defer p.take(slices.Concat(pl.vacated, pl.dead)...)
+	defer p.take(slices.Concat(pl.vacated, pl.dead, pl.drained)...)
 	for _, slot := range pl.vacated {
 		p.give(slot)
 	}
-	p.makeRoom(scheduler.Needs(&pl.job), pl.dead)
+	p.makeRoom(scheduler.Needs(&pl.job), pl.dead, pl.drained)
 	workers = scheduler.Place(&pl.job, p.open)
 	for _, w := range workers {
 		p.take(w.Slot)
 	}
-	return workers, len(p.open) == 0
+	switch {
+	case len(p.open) > 0:
+		return workers, ""
+	case p.closed:
+		return workers, "no slot is free, except on drained hosts"
+	}
+	return workers, "no slot is free"
+}
+
+// takeOne takes the slot that a single new worker would get.
+func (p *pool) takeOne() (slot assignment.Slot, ok bool) {
+	p.makeRoom(1, nil, nil)
+	slots := alternate(p.open, 1)
+	if len(slots) == 0 {
+		return slot, false
+	}
+	p.take(slots[0])
+	return slots[0], true
+}
+
+// spare counts the slots that could still be taken.
+func (p *pool) spare() int {
+	n := len(p.withheld)
+	for _, node := range p.byID {
+		n += len(node.Free)
+	}
+	return n
 }
 
 // makeRoom tries to have n slots open. It resorts to barred hosts, then to the ports of the
-// topology's own dead workers, then to those of other dead workers.
-func (p *pool) makeRoom(n int, dead []assignment.Slot) {
+// topology's own dead workers, then to those of other dead workers, and last to the topology's
+// own slots on drained hosts.
+func (p *pool) makeRoom(n int, dead, drained []assignment.Slot) {
 	for !p.has(n) {
 		var node *Node
 		switch i := slices.IndexFunc(p.barred, func(node *Node) bool { return len(node.Free) > 0 }); {
@@ -95,6 +126,8 @@ func (p *pool) makeRoom(n int, dead []assignment.Slot) {
 			node, dead = p.give(dead[0]), dead[1:]
 		case len(p.withheld) > 0:
 			node, p.withheld = p.give(p.withheld[0]), p.withheld[1:]
+		case len(drained) > 0:
+			node, drained = p.give(drained[0]), drained[1:]
 		default:
 			return
 		}

@@ -27,6 +27,10 @@ type Topology struct {
 	Deploying bool
 	// Standby is set for a version that gets all its workers or none, as its first assignment.
 	Standby bool
+	// Busy, if set, is why no worker is to leave a drained host now, such as "its topology is being rebalanced".
+	Busy string
+	// Unsteady has the workers that are not known to run steadily. Only a drain needs them.
+	Unsteady map[assignment.Slot]Unsteady
 }
 
 // Snapshot is the cluster at one moment.
@@ -34,8 +38,9 @@ type Snapshot struct {
 	Now          time.Time
 	Supervisors  map[string]*wire.SupervisorInfo // the live ones, by node id
 	Topologies   []Topology
-	FailedPushes []string  // node ids, since the last round
-	Blacklist    Blacklist // from the last round
+	Drained      map[string]bool // hosts
+	FailedPushes []string        // node ids, since the last round
+	Blacklist    Blacklist       // from the last round
 }
 
 // Result is what a round decided.
@@ -43,11 +48,17 @@ type Result struct {
 	// Assignments holds those that changed, by topology id. None takes a slot that another topology
 	// held in the snapshot, so they can be written one by one. The next round hands out what they freed.
 	Assignments map[string]*assignment.Assignment
+	// Changes explains each of the Assignments.
+	Changes map[string]Change
 	// Status says why a topology is short of workers, or has no spout that can run, by topology id.
 	Status map[string]string
 	// Short has the standbys for which too few slots are free, by id.
-	Short     map[string]Shortage
+	Short map[string]Shortage
+	// Waits says why each worker that is left on a drained host is still there.
+	Waits     map[assignment.Slot]Wait
 	Blacklist Blacklist
+	// Bars has the hosts whose bar began or ended, in order.
+	Bars []Bar
 }
 
 // Shortage is how many slots a standby needs, and how many it could have had.
@@ -71,7 +82,10 @@ func New(settings *conf.Settings) *Planner {
 
 // Round places what needs placing. It modifies nothing that it is given.
 func (p *Planner) Round(s Snapshot) Result {
-	result := Result{Assignments: map[string]*assignment.Assignment{}, Status: map[string]string{}, Short: map[string]Shortage{}}
+	result := Result{
+		Assignments: map[string]*assignment.Assignment{}, Changes: map[string]Change{}, Status: map[string]string{},
+		Short: map[string]Shortage{}, Waits: map[assignment.Slot]Wait{},
+	}
 	held := make(holdings, 4*len(s.Supervisors))
 	room := newRoom(s, p.memory)
 	var plans []*plan
@@ -79,46 +93,57 @@ func (p *Planner) Round(s Snapshot) Result {
 	for _, t := range s.Topologies {
 		slots = held.add(t.Assignment, slots[:0])
 		if t.Definition == nil || t.Hold != nil {
-			result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", cmp.Or(t.Problem, t.Hold))
+			result.setAside(s, t, cmp.Or(t.Problem, t.Hold))
 			continue
 		}
-		result.guard(t.ID, func() {
+		result.guard(s, t, func() {
 			result.explain(t.ID, t.spoutStatus())
-			if t.settled(slots, s.Supervisors) {
+			if t.settled(slots, s.Supervisors) && !s.Drains(t.Assignment) {
 				return
 			}
 			if err := room.take(t); err != nil {
-				result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", err)
+				result.setAside(s, t, err)
 				return
 			}
-			pl := survey(t, s.Supervisors)
+			pl := survey(t, s)
 			plans = append(plans, pl)
 			dead = append(dead, pl.dead...)
 		})
 	}
 	result.Blacklist = p.policy.advance(s, dead)
-	if len(plans) == 0 {
-		return result
+	if len(plans) > 0 {
+		p.placeAll(s, plans, newPool(s, held, result.Blacklist), result)
 	}
+	result.Bars = result.Blacklist.since(s.Blacklist, s.Now)
+	return result
+}
 
+// placeAll serves the topologies that lack workers, and gives the slots that they leave to workers on drained hosts.
+func (p *Planner) placeAll(s Snapshot, plans []*plan, free *pool, result Result) {
 	slices.SortFunc(plans, func(a, b *plan) int {
 		return cmp.Or(cmp.Compare(a.turn(), b.turn()), cmp.Compare(a.ID, b.ID))
 	})
-	free := newPool(s.Supervisors, held, result.Blacklist)
+	var draining []*plan
 	for _, pl := range plans {
-		result.guard(pl.ID, func() {
-			workers, exhausted := free.place(p.scheduler, pl)
+		result.guard(s, pl.Topology, func() {
+			workers, full := free.place(p.scheduler, pl)
 			if needs := min(pl.job.Workers, pl.executors); pl.Standby && pl.Assignment == nil && len(workers) < needs {
 				result.Short[pl.ID] = Shortage{Needs: needs, Free: len(workers)}
 				return
 			}
-			result.explain(pl.ID, pl.status(workers, exhausted))
+			result.explain(pl.ID, pl.status(workers, full))
 			if a := pl.assign(workers, s, p.codeDir); a != nil {
-				result.Assignments[pl.ID] = a
+				result.add(pl, a, pl.reasons(a, s))
+			}
+			if s.Drains(pl.Assignment) {
+				draining = append(draining, pl)
 			}
 		})
 	}
-	return result
+	for _, pl := range draining {
+		result.guard(s, pl.Topology, func() { p.moveOne(s, pl, free, result) })
+	}
+	result.explainWaits(s, draining, free.spare())
 }
 
 // turn orders the topologies that want slots: those in a deploy, and then the oldest.
@@ -140,11 +165,25 @@ func (r Result) explain(id, sentence string) {
 	r.Status[id] = sentence
 }
 
+// add gives a topology its next assignment.
+func (r Result) add(pl *plan, a *assignment.Assignment, reasons []string) {
+	r.Changes[pl.ID] = newChange(pl.Assignment, a, reasons)
+	r.Assignments[pl.ID] = a
+}
+
+// setAside leaves a topology as it is.
+func (r Result) setAside(s Snapshot, t Topology, cause error) {
+	r.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", cause)
+	for _, slot := range s.drainedSlots(t.Assignment) {
+		r.Waits[slot] = Wait{Reason: fmt.Sprintf("its topology is not being scheduled: %v", cause), Stuck: true}
+	}
+}
+
 // guard confines a panic to the topology that caused it.
-func (r Result) guard(id string, step func()) {
+func (r Result) guard(s Snapshot, t Topology, step func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.Status[id] = fmt.Sprintf("Not being scheduled: internal error: %v", cause)
+			r.setAside(s, t, fmt.Errorf("internal error: %v", cause))
 		}
 	}()
 	step()

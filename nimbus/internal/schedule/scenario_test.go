@@ -23,7 +23,8 @@ var update = flag.Bool("update", false, "rewrite the expected rounds in testdata
 
 // TestScenarios plays the files in testdata. A line is a comment, a command of [world.do], or "round".
 // The indented lines after that are its result: each worker of each assignment that changed, with its
-// executors, heap and start time; then the statuses and the barred hosts.
+// executors, heap and start time, and what is logged of it; then the statuses, the workers that wait on drained hosts,
+// and the barred hosts.
 func TestScenarios(t *testing.T) {
 	for _, file := range must(filepath.Glob("testdata/*.txt")) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
@@ -81,11 +82,20 @@ func (w *world) do(command, subject string, options conf.Map) {
 	case "corrupt":
 		t := w.find(subject)
 		t.Definition, t.Problem = nil, errors.New("its blobs cannot be read")
+	case "drain", "undrain":
+		w.drain(subject, command == "drain")
+	case "busy":
+		w.find(subject).Busy = "its topology is busy"
+	case "launching":
+		w.unsteady[slotNamed(subject)] = Unsteady{}
+	case "failing":
+		w.unsteady[slotNamed(subject)] = Unsteady{Fault: "keeps restarting", Ran: !options.Bool("unheard")}
+	case "steady":
+		delete(w.unsteady, slotNamed(subject))
 	case "dead":
-		node, port, _ := strings.Cut(subject, ":")
 		for i := range w.Topologies {
 			t := &w.Topologies[i]
-			if slot := (assignment.Slot{Node: node, Port: must(strconv.Atoi(port))}); t.Assignment.Workers()[slot] != nil {
+			if slot := slotNamed(subject); t.Assignment.Workers()[slot] != nil {
 				dead := map[assignment.Slot]bool{slot: true}
 				maps.Copy(dead, t.Dead)
 				t.Dead = dead
@@ -104,6 +114,11 @@ func (w *world) do(command, subject string, options conf.Map) {
 	default:
 		panic("unknown command " + command)
 	}
+}
+
+func slotNamed(name string) assignment.Slot {
+	node, port, _ := strings.Cut(name, ":")
+	return assignment.Slot{Node: node, Port: must(strconv.Atoi(port))}
 }
 
 func describe(r Result) (lines []string) {
@@ -126,12 +141,20 @@ func describe(r Result) (lines []string) {
 			add("%s %s:%d%s %v %v MB since %ds", id, slot.Node, slot.Port, host, tasks,
 				a.Resources[slot].OnHeap, a.Started[workers[slot][0]]-epoch.Unix())
 		}
+		c := r.Changes[id]
+		add("%s (%s): [%s] to [%s]", id, c.Reason, c.Stopped, c.Started)
 	}
 	if len(lines) == 0 {
 		add("no change")
 	}
 	for _, id := range sortedKeys(r.Status) {
 		add("%s: %s", id, r.Status[id])
+	}
+	for _, slot := range slices.SortedFunc(maps.Keys(r.Waits), assignment.Slot.Compare) {
+		add("%s:%d %s: %s", slot.Node, slot.Port, map[bool]string{false: "waits", true: "is stuck"}[r.Waits[slot].Stuck], r.Waits[slot].Reason)
+	}
+	for _, bar := range r.Bars {
+		add("the bar on %s %s: %s", bar.Host, map[bool]string{false: "begins", true: "ends"}[bar.Ended], bar.Reason)
 	}
 	for _, host := range sortedKeys(r.Blacklist.barred) {
 		add("barred: %s", host)

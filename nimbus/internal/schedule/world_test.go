@@ -8,6 +8,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -20,6 +21,8 @@ type world struct {
 	Snapshot
 	settings *conf.Settings
 	planner  *Planner
+	// unsteady has the workers that have been started, until a test says that they are steady.
+	unsteady map[assignment.Slot]Unsteady
 }
 
 func must[T any](v T, err error) T {
@@ -30,7 +33,7 @@ func must[T any](v T, err error) T {
 }
 
 func newWorld(settings conf.Map) *world {
-	w := &world{settings: must(conf.FromMap(settings))}
+	w := &world{settings: must(conf.FromMap(settings)), unsteady: map[assignment.Slot]Unsteady{}}
 	w.planner, w.Now, w.Supervisors = New(w.settings), epoch, map[string]*wire.SupervisorInfo{}
 	return w
 }
@@ -72,17 +75,52 @@ func (w *world) rebalance(t *Topology, o *wire.RebalanceOptions) {
 	t.Base, t.Definition, t.Afresh = base, must(next, err), true
 }
 
+func (w *world) drain(host string, drained bool) {
+	hosts := map[string]bool{host: true}
+	maps.Copy(hosts, w.Drained)
+	if !drained {
+		delete(hosts, host)
+	}
+	w.Drained = hosts
+}
+
+// observe tells each topology which of its workers are unsteady.
+func (w *world) observe() {
+	for i, t := range w.Topologies {
+		own := t.Assignment.Workers()
+		w.Topologies[i].Unsteady = maps.Clone(w.unsteady)
+		maps.DeleteFunc(w.Topologies[i].Unsteady, func(slot assignment.Slot, _ Unsteady) bool { return own[slot] == nil })
+	}
+}
+
 func (w *world) round() Result {
+	if len(w.Drained) > 0 {
+		w.observe()
+	}
 	result := w.planner.Round(w.Snapshot)
 	w.Blacklist, w.FailedPushes = result.Blacklist, nil
 	for i, t := range w.Topologies {
 		next := *t.Topology
 		if a, changed := result.Assignments[t.ID]; changed {
 			next.Assignment = a
+			for _, slot := range started(t.Assignment, a) {
+				w.unsteady[slot] = Unsteady{}
+			}
 		}
 		w.Topologies[i] = Topology{Topology: &next}
 	}
 	return result
+}
+
+// started returns the slots on which the next assignment starts a worker.
+func started(old, next *assignment.Assignment) (slots []assignment.Slot) {
+	was := old.Workers()
+	for slot, executors := range next.Workers() {
+		if !slices.Equal(executors, was[slot]) || old.Started[executors[0]] != next.Started[executors[0]] {
+			slots = append(slots, slot)
+		}
+	}
+	return slots
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
