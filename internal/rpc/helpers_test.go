@@ -27,6 +27,7 @@ const javaChunk = 1_048_539
 type handler struct {
 	wire.Nimbus
 	onChunk func(ctx context.Context, chunk []byte) error
+	waiting *sync.WaitGroup
 }
 
 func (h handler) UploadBlobChunk(ctx context.Context, _ string, chunk []byte) error {
@@ -56,8 +57,12 @@ func (handler) GetTopologyConf(_ context.Context, id string) (string, error) {
 }
 
 // SubmitTopology waits for as long as it is let.
-func (handler) SubmitTopology(ctx context.Context, name, _, _ string, _ *wire.StormTopology) error {
-	if name == "waits" {
+func (h handler) SubmitTopology(ctx context.Context, name, _, _ string, _ *wire.StormTopology) error {
+	if name == "waits unbuffered" {
+		Unbuffer(ctx)
+		h.waiting.Done()
+	}
+	if strings.HasPrefix(name, "waits") {
 		<-ctx.Done()
 	}
 	return context.Cause(ctx)

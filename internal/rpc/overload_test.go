@@ -9,6 +9,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -193,6 +194,20 @@ func TestCallsThatPileUpWeighWhatTheyDecodeAndDelayNoOtherKind(t *testing.T) {
 	b.download(c, 2<<20)
 	_, err := c.GetTopologyConf(t.Context(), "1000000")
 	check(t, err)
+}
+
+func TestCallsThatWaitUnbufferedLeaveTheBudgetToOthers(t *testing.T) {
+	var waiting sync.WaitGroup
+	b := start(t, &Server{MaxBuffered: 32 << 20, StallTimeout: never}, handler{waiting: &waiting})
+	defer b.cutOffCalls()
+	for range 10 { // each takes more than the whole budget
+		waiting.Add(1)
+		b.send(submitFrame(t, "waits unbuffered", 1_000_000))
+	}
+	waiting.Wait()
+	if !b.repaid() {
+		t.Error("waiting calls hold buffers")
+	}
 }
 
 func TestUnframedRequestsAreBudgetedToo(t *testing.T) {
