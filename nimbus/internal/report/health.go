@@ -142,7 +142,7 @@ func Trial(e Evidence) (failure string, steadyUntil time.Time) {
 	for i := range e.Workers {
 		w := &e.Workers[i]
 		if h := e.WorkerHealth(w); w.Restarts > 0 {
-			return w.sentence("crashed"), time.Time{}
+			return w.sentence(cmp.Or(w.Fault, "crashed")), time.Time{}
 		} else if h.State == topology.Trouble {
 			return w.sentence(cmp.Or(w.Fault, h.Reason)), time.Time{}
 		}

@@ -41,7 +41,9 @@ func (h *history) play(seconds string) *history {
 		case 'M':
 			old := h.worker
 			h.worker = Worker{Slot: slotA, Host: "host-c", Executors: 4, Launched: h.now}
-			h.worker.Succeed(&old, false, true)
+			for range old.Executors {
+				h.worker.Succeed(&old, false, true)
+			}
 			h.born = 0
 		}
 		if event != '_' {
@@ -103,6 +105,10 @@ func TestHealthFollowsAWorkersReports(t *testing.T) {
 		"moved after a silence":    {seconds: run(11) + "____M", state: topology.Trouble, reason: "replaces one that went silent"},
 		"moved, and steady":        {seconds: gone(120) + "M" + run(11), state: topology.Healthy},
 		"moved in a loop":          {seconds: "." + crash + crash + "M" + run(20), state: topology.Trouble, reason: "keeps restarting", restarts: 2},
+		"moved before its restart": {seconds: run(11) + "ssssM" + run(11), state: topology.Healthy, restarts: 1},
+		"moved after each crash": {
+			seconds: strings.Repeat(run(20)+"ssssM", 2) + run(20), state: topology.Trouble, reason: "keeps restarting", restarts: 2,
+		},
 		"one crash on either slot": {seconds: "." + crash + "M." + crash, state: topology.Trouble, reason: "keeps restarting", restarts: 2},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -63,6 +63,10 @@ type Worker struct {
 
 // Succeed makes a new worker carry on the record of one that had some of its executors, and was timed out if dead is set.
 func (w *Worker) Succeed(old *Worker, sameSupervisor, dead bool) {
+	if dead && old.stalled() { // it was timed out before its supervisor could start it again
+		old = new(*old)
+		old.die(old.Heard)
+	}
 	w.Restarts = max(w.Restarts, old.Restarts)
 	w.Period = max(w.Period, old.Period)
 	w.Fault = cmp.Or(w.Fault, old.Fault)
@@ -83,6 +87,9 @@ func (w *Worker) Succeed(old *Worker, sameSupervisor, dead bool) {
 }
 
 func (w *Worker) neverRan() bool { return w.Heard.IsZero() && !w.Proven }
+
+// stalled reports whether its supervisor has gone on listing its process, with a time that stands still.
+func (w *Worker) stalled() bool { return !w.since.IsZero() && w.listed.Sub(w.Heard) >= shortestRestart }
 
 // Hear takes a report that lists the worker. A stamp of 0 is unknown. Previous is when its supervisor last reported.
 func (w *Worker) Hear(stamp int64, previous, now time.Time) {
