@@ -51,6 +51,9 @@ Each -c also overrides a setting of the topology, and beats -t, unless it only s
 // locatesCluster reports whether a setting says how to reach the cluster. The caller's way to it, such as a tunnel, need
 // not be the workers', and the caller's credentials are not theirs.
 func locatesCluster(key string) bool {
+	if key == "nimbo.replace" { // the one of Nimbo's keys that a topology keeps
+		return false
+	}
 	return strings.HasPrefix(key, "nimbo.") || strings.HasPrefix(key, "nimbus.thrift.tls.") || slices.Contains([]string{
 		"nimbus.seeds", "nimbus.host", "nimbus.thrift.port", "storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root",
 		"storm.thrift.transport", "nimbus.thrift.transport", "nimbus.thrift.client.use.tls", "java.security.auth.login.config",

@@ -105,8 +105,9 @@ func TestWhatCommandsSend(t *testing.T) {
 	}
 	for line, want := range map[string]string{
 		"rebalance words": `{}`,
-		"rebalance words -w 0 -n 010 -e a=b=4 --executor c=1": `{"wait_secs":0,"num_workers":10,"num_executors":{"a=b":4,"c":1}}`,
-		`rebalance words -r {"a":{"cpu":1.5}}`:                `{"topology_resources_overrides":{"a":{"cpu":1.5}}}`,
+		"rebalance words -w 0 -n 010 -e a=b=4 --executor c=1":           `{"wait_secs":0,"num_workers":10,"num_executors":{"a=b":4,"c":1}}`,
+		"rebalance words -c nimbo.replace=true -c nimbo.log.level=info": `{"topology_conf_overrides":"{\"nimbo.replace\":true}"}`,
+		`rebalance words -r {"a":{"cpu":1.5}}`:                          `{"topology_resources_overrides":{"a":{"cpu":1.5}}}`,
 		`rebalance words -c a=hunter2 -t {"a":1,"b":768.0,"nimbus.thrift.port":1} -c nimbus.host=h`: `{"topology_conf_overrides":` +
 			`"{\"a\":\"hunter2\",\"b\":768.0,\"nimbus.thrift.port\":1}"}`,
 		"set_log_level words -r c -l a=debug:30 -l b=WARN -l c=INFO": `["words-1",{` +
