@@ -2,9 +2,9 @@
 # Installs pinned tools into .tools/, without root. A tool that is already there costs nothing.
 #
 #   scripts/tools.sh              the servers that the tests run against
-#   scripts/tools.sh TOOL...      any of: versitygw minio seaweedfs rclone zookeeper storm thrift linter apidiff
+#   scripts/tools.sh TOOL...      any of: versitygw minio seaweedfs rclone zookeeper storm flux thrift linter apidiff
 #
-# The versions of ZooKeeper and Storm are in the pom.
+# The versions of ZooKeeper and Storm are in the pom. Flux has Storm's.
 set -euo pipefail
 
 VERSITYGW=v1.8.0
@@ -46,13 +46,15 @@ has_java() {
 # jars PROFILE DIR copies the jars of one of the pom's profiles into .tools/DIR.
 jars() { mvn -q -B -f "$pom" -P "$1" dependency:copy-dependencies -DoutputDirectory="$tools/$2"; }
 
+storm_version() { sed -n 's|.*<storm.version>\(.*\)</storm.version>.*|\1|p' "$pom"; }
+
 # lay_out_storm arranges Storm's jars as a release does, so that a supervisor can launch workers from them.
 lay_out_storm() {
 	jars storm storm/lib
 	jars storm-worker storm/lib-worker
 	cp -R internal/test/testbed/log4j2 "$tools/storm/"
 	mkdir "$tools/storm/conf"
-	sed -n 's|.*<storm.version>\(.*\)</storm.version>.*|\1|p' "$pom" >"$tools/storm/RELEASE"
+	storm_version >"$tools/storm/RELEASE"
 }
 
 install_versitygw() {
@@ -90,6 +92,19 @@ install_storm() {
 	fi
 }
 
+# Flux's jar holds all that it needs beyond Storm's own. Maven Central lacks the parent of its pom, which later versions
+# of the plug-in insist on reading.
+install_flux() {
+	local artifact
+	artifact=org.apache.storm:flux-core:$(storm_version)
+	if has_java 17 && type -P mvn >/dev/null; then
+		once flux "$artifact" mvn -q -B -f "$pom" org.apache.maven.plugins:maven-dependency-plugin:2.8:copy \
+			-Dartifact="$artifact" -Dmdep.stripVersion -DoutputDirectory="$tools/flux"
+	else
+		say "no Flux: it needs Java 17 or later, and Maven"
+	fi
+}
+
 install_thrift() {
 	if [[ ! $conda ]]; then
 		say "the Thrift compiler comes from conda-forge: put micromamba, mamba or conda on PATH"
@@ -110,7 +125,7 @@ install_apidiff() {
 	once apidiff "$APIDIFF" from_go apidiff "golang.org/x/exp/cmd/apidiff@$APIDIFF"
 }
 
-(($#)) || set -- zookeeper minio versitygw seaweedfs rclone storm
+(($#)) || set -- zookeeper minio versitygw seaweedfs rclone storm flux
 for tool; do
 	if ! declare -F "install_$tool" >/dev/null; then
 		say "unknown tool: $tool"
