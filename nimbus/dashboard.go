@@ -12,6 +12,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/dashboard"
 	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -76,4 +77,12 @@ func (d dashboardSource) History(ctx context.Context, key string) ([]*blobstore.
 
 func (d dashboardSource) Holders(ctx context.Context, contents ...blobstore.Content) ([][]string, int, error) {
 	return d.s.Mirror.Holders(ctx, contents...)
+}
+
+func (d dashboardSource) Releases(ctx context.Context, name string) ([]stored.Version, error) {
+	return d.s.Versions().List(ctx, name)
+}
+
+func (d dashboardSource) ReleasedNames(ctx context.Context) ([]string, error) {
+	return d.s.Versions().Names(ctx)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -36,6 +37,10 @@ type Source interface {
 	// Holders returns the Nimbuses that have each content on disk, and how many are live.
 	Holders(ctx context.Context, contents ...blobstore.Content) (holders [][]string, live int, err error)
 	Topologies() topology.Source
+	// Releases returns a name's releases, newest first, with its running version among them.
+	Releases(ctx context.Context, name string) ([]stored.Version, error)
+	// ReleasedNames returns the names that have releases, sorted, in a slice that the caller owns.
+	ReleasedNames(ctx context.Context) ([]string, error)
 }
 
 type dashboard struct {
@@ -59,6 +64,8 @@ func New(source Source, settings *conf.Settings, self string, log *slog.Logger) 
 	mux.Handle("GET /blob", d.handle("Blobs", d.blob))
 	mux.Handle("GET /topologies", d.handle("Topologies", d.topologies))
 	mux.Handle("GET /topology", d.handle("Topologies", d.topology))
+	mux.Handle("GET /killed", d.handle("Topologies", d.killed))
+	mux.Handle("GET /releases", d.handle("Topologies", d.releases))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/status"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 const (
@@ -16,6 +17,13 @@ const (
 )
 
 type overviewData struct {
+	Tally tally
+	// Troubled has the first of the topologies in trouble, and MoreTroubled counts the rest.
+	Troubled     []topologyCard
+	MoreTroubled int
+	// UnknownReason is that of the first topology whose health is unknown.
+	UnknownReason string
+
 	Alerts    []alert
 	Store     blobstore.Status
 	Retention time.Duration
@@ -60,8 +68,7 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	for _, t := range topologies {
 		data.Workers += len(t.Assignment.Workers())
 	}
-	topologies, troubled := troubledFirst(topologies)
-	data.Topologies = cardsOf(topologies[:min(len(topologies), overviewTopologies)])
+	data.addVerdicts(topologies)
 
 	records, err := d.visibleRecords(ctx)
 	if err == nil {
@@ -89,10 +96,18 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 	if more := len(cluster.Topologies) - overviewFindings; more > 0 {
 		data.alert(count(more, "topology")+" more", "`nimbo status` names them all.")
 	}
-	if troubled > 0 {
-		data.alert(count(troubled, "topology")+" in trouble", "Topologies that lack workers, or cannot be read, are listed first.")
-	}
 	return page{template: "overview", Title: "Overview", Data: data}, nil
+}
+
+func (o *overviewData) addVerdicts(topologies []*topology.Topology) {
+	topologies = worstFirst(topologies)
+	o.Tally = tallyOf(topologies)
+	o.Topologies = cardsOf(topologies[:min(len(topologies), overviewTopologies)])
+	o.Troubled = o.Topologies[:min(o.Tally.Trouble, overviewTopologies)]
+	o.MoreTroubled = o.Tally.Trouble - len(o.Troubled)
+	if o.Tally.Unknown > 0 {
+		o.UnknownReason = topologies[o.Tally.Trouble].Health.Reason
+	}
 }
 
 func (o *overviewData) alert(title, detail string) { o.Alerts = append(o.Alerts, alert{title, detail}) }

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -16,47 +15,21 @@ const (
 )
 
 type topologyCard struct {
-	ID, Name, Status, Owner, Trouble string
-	Uptime                           time.Duration
-	Workers, Executors               int // that are assigned
-	Flow                             flow
-	Drawing                          *drawing
-}
-
-// trouble says why a topology is not running in full. A follower sees that workers are lacking, but not why.
-func trouble(t *topology.Topology) string {
-	switch {
-	case t.Problem != nil:
-		return t.Problem.Error()
-	case t.SchedStatus != "":
-		return t.SchedStatus
-	case t.Assignment == nil:
-		return "Has no workers"
-	}
-	if has, wants := len(t.Assignment.Workers()), min(int(t.Base.NumWorkers), len(t.Assignment.Executors)); has < wants {
-		return fmt.Sprintf("Has %d of %d workers", has, wants)
-	}
-	return ""
-}
-
-// troubledFirst returns a new slice, and how many of it are in trouble.
-func troubledFirst(topologies []*topology.Topology) ([]*topology.Topology, int) {
-	var troubled, well []*topology.Topology
-	for _, t := range topologies {
-		if trouble(t) != "" {
-			troubled = append(troubled, t)
-		} else {
-			well = append(well, t)
-		}
-	}
-	return append(troubled, well...), len(troubled)
+	ID, Name, Status, Owner string
+	Health                  topology.Health
+	Deploy                  *deployView
+	Uptime                  time.Duration
+	Workers, Executors      int // that are assigned
+	Flow                    flow
+	Drawing                 *drawing
 }
 
 func cardOf(t *topology.Topology, draw func(flow) *drawing) topologyCard {
 	card := topologyCard{
-		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), Owner: t.Base.GetOwner(), Trouble: trouble(t),
+		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), Owner: t.Base.GetOwner(), Health: t.Health, Deploy: deployOf(t),
 		Uptime: time.Since(time.Unix(int64(t.Base.GetLaunchTimeSecs()), 0)), Flow: flowOf(t),
 	}
+	card.Health.State = stateOf(t)
 	for _, executors := range t.Assignment.Workers() {
 		card.Workers, card.Executors = card.Workers+1, card.Executors+len(executors)
 	}
@@ -75,20 +48,42 @@ func cardsOf(topologies []*topology.Topology) (cards []topologyCard) {
 
 type topologiesData struct {
 	Paging paging
+	Tally  tally
 	Cards  []topologyCard
+	// Killed has the first of the KilledCount matching names that have releases and no topology.
+	Killed        []string
+	KilledCount   int
+	KilledProblem error
 }
 
 func (d *dashboard) topologies(ctx context.Context, r request) (page, error) {
 	all, err := d.source.Topologies().All(ctx)
-	all, _ = troubledFirst(all)
-	matches := search(all, r.param("q"), func(t *topology.Topology) string { return t.ID + " " + t.Base.GetOwner() })
+	if err != nil {
+		return page{}, err
+	}
+	matches := search(worstFirst(all), r.param("q"), func(t *topology.Topology) string {
+		return t.ID + " " + t.Base.Name + " " + t.Base.GetOwner()
+	})
 	shown, paging := paginate(r, len(all), matches, topologiesPerPage)
-	return page{template: "topologies", Title: "Topologies", Data: topologiesData{paging, cardsOf(shown)}}, err
+	data := topologiesData{Paging: paging, Tally: tallyOf(matches), Cards: cardsOf(shown)}
+
+	killed, err := d.killedNames(ctx, all)
+	killed = searchNames(killed, r.param("q"))
+	data.Killed = killed[:min(len(killed), topologiesPerPage)]
+	data.KilledCount = len(killed)
+	data.KilledProblem = err
+	return page{template: "topologies", Title: "Topologies", Data: data}, nil
 }
 
 type topologyData struct {
 	topologyCard
+	// SchedStatus is empty if the verdict's reason says the same.
+	SchedStatus string
+	Describe    string // a command
+	// Unreadable is why this Nimbus has no graph to show.
+	Unreadable error
 	Components []*component
+	Releases   releaseList
 	Blobs      []blobRow
 	Absent     []string // keys that it needs and that have no blob
 	// BlobsProblem leaves the rest of the page standing.
@@ -98,12 +93,23 @@ type topologyData struct {
 func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 	t, err := d.source.Topologies().ByID(ctx, r.param("id"))
 	if topology.IsNotAlive(err) {
-		return notFound("No such topology", err), nil
+		return d.notAlive(ctx, r.param("id"), err), nil
 	} else if err != nil {
 		return page{}, err
 	}
-	data := topologyData{topologyCard: cardOf(t, draw)}
+	data := topologyData{topologyCard: cardOf(t, draw), Describe: command("describe", t.Base.Name), Unreadable: t.Problem}
+	if t.SchedStatus != t.Health.Reason {
+		data.SchedStatus = t.SchedStatus
+	}
+	if data.Deploy != nil {
+		data.Deploy.Versions = d.versionsOf(ctx, t)
+	}
 	data.Components = data.Flow.Components[:min(len(data.Flow.Components), maxRows)]
+	data.Releases = d.releasesOf(ctx, nameOfID(t.ID))
+	if t.Deploy.UnderWay() {
+		data.Releases.Rollback = "" // it would be refused
+		data.Releases.OnTrial = !t.Deploy.Succeeded()
+	}
 	data.Blobs, data.Absent, data.BlobsProblem = d.blobsOf(ctx, t)
 	return page{template: "topology", Title: t.Base.Name, Data: data}, nil
 }

@@ -33,11 +33,11 @@ func TestDashboardInABrowser(t *testing.T) {
 	for _, s := range append(followers, leader) {
 		s.awaitMetric("nimbo_mirror_copies", 67) // 64 blobs and 3 manifests
 	}
-	leader.await("/", http.StatusOK, "all is well")
+	followers[0].await("/", http.StatusOK, "all is well")
 	browseBlobs(b, followers[0], leader.Addr, followers[0].Addr, followers[1].Addr)
 	browseTopologies(b, followers[1])
 	browseHostileNames(b, leader, c)
-	followers[0].await("/topologies", http.StatusOK, "Has 1 of 3 workers")
+	followers[0].await("/", http.StatusOK, "1 topology in trouble") // it has 1 of its 3 workers
 
 	s3.Cut()
 	b.open(leader.url)
@@ -137,7 +137,10 @@ func TestDashboardAtItsLimits(t *testing.T) {
 	for _, page := range []string{"-1", "0", "2", "99999999999999999999", "x"} {
 		drive.Mentions(t, s.get("/topologies?page="+page, http.StatusOK), "601 components")
 	}
-	for _, path := range []string{"/topology", "/topology?id=..", "/blob", "/blob?key=a/b", "/static/", "/templates/blob.html"} {
+	for _, path := range []string{
+		"/topology", "/topology?id=..", "/blob", "/blob?key=a/b", "/static/", "/templates/blob.html",
+		"/releases", "/releases?name=../x", "/topology?id=../x-1-1700000000",
+	} {
 		s.get(path, http.StatusNotFound)
 	}
 }
@@ -168,7 +171,7 @@ func TestDashboardIsOffWhereCallsAreGuarded(t *testing.T) {
 	authorizer := map[string]any{"nimbus.authorizer": "org.apache.storm.security.auth.authorizer.DenyAuthorizer"}
 	for _, settings := range []map[string]any{authorizer, {"storm.blobstore.acl.validation.enabled": true}, {"nimbo.dashboard.enabled": false}} {
 		s := start(t, cluster, settings)
-		for _, path := range []string{"/", "/blobs", "/topology?id=x"} {
+		for _, path := range []string{"/", "/blobs", "/topology?id=x", "/killed", "/releases?name=x"} {
 			drive.Mentions(t, s.get(path, http.StatusNotFound), "nimbo.dashboard.enabled")
 		}
 		s.get("/metrics", http.StatusOK)

@@ -22,6 +22,7 @@ func TestLogIsQuietWhenAllIsWell(t *testing.T) {
 	}
 	s.awaitMetric("nimbo_collected_objects_total", 10)
 	c.Submit("words", "{}")
+	s.awaitMetric("nimbo_topologies_in_trouble", 1) // for want of a supervisor
 	s.Terminate()
 
 	var messages []string
@@ -35,7 +36,7 @@ func TestLogIsQuietWhenAllIsWell(t *testing.T) {
 	}
 	slices.Sort(messages)
 	drive.Equal(t, "messages", messages,
-		[]string{"leading", "listening on " + s.Addr, "no longer leading", "serving HTTP", "stopping", "topology submitted"})
+		[]string{"health changed", "leading", "listening on " + s.Addr, "no longer leading", "serving HTTP", "stopping", "topology submitted"})
 }
 
 func TestClientsCannotForgeLogLines(t *testing.T) {

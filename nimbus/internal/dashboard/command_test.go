@@ -1,0 +1,28 @@
+package dashboard
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestCommandGivesAShellTheNameAsOneArgument(t *testing.T) {
+	for _, name := range []string{
+		"words", "two  spaces ", "漢字", "-w", "--to 9", "it's", `"q"`, "$HOME", "$(echo x)", "`echo x`", "a;b|c&d", "*", "~", "#", "{a,b}", "!!",
+	} {
+		want := "<describe><" + name + ">"
+		if strings.HasPrefix(name, "-") {
+			want = "<describe><--><" + name + ">"
+		}
+		line := command("describe", name)
+		got, err := exec.CommandContext(t.Context(), "sh", "-c", `nimbo() { printf '<%s>' "$@"; }; `+line).CombinedOutput()
+		if err != nil || string(got) != want {
+			t.Errorf("%s gave %q, %v; want %q", line, got, err, want)
+		}
+	}
+	for _, name := range []string{"a\nb", "a\tb", "\x1b[201~", `a\`, "\xff"} {
+		if line := command("describe", name); line != "" {
+			t.Errorf("name %q has the command %q", name, line)
+		}
+	}
+}
