@@ -158,11 +158,29 @@ func (k *keeper) commit(ctx context.Context, s shelf, r topology.Release) error 
 		return err
 	}
 	crashpoint.At("release.applied")
-	if err := k.parts.Store.MakeDurable(ctx, append(records, last...)...); err != nil {
+	records = append(records, last...)
+	if err := k.parts.Store.MakeDurable(ctx, records...); err != nil {
+		return err
+	}
+	if err := checkShared(r, records); err != nil {
 		return err
 	}
 	crashpoint.At("release.copied")
 	k.fence.log.Info("kept a release", "topology", r.ID, "release", r.Number)
+	return nil
+}
+
+// checkShared returns ErrChanged if a blob was updated between the survey and the commit that shared its object.
+func checkShared(r topology.Release, committed []*blobstore.Record) error {
+	sums := map[string]string{}
+	for _, record := range committed {
+		sums[record.Key] = record.SHA256
+	}
+	for _, h := range r.Contents() {
+		if sums[h.Key] != h.SHA256 {
+			return fmt.Errorf("%w: %q", blobstore.ErrChanged, h.From)
+		}
+	}
 	return nil
 }
 

@@ -146,7 +146,9 @@ func (l *listing) describe(ctx context.Context, id string) (*Version, error) {
 	if record := l.records.Find(topology.ManifestKey(id)); record != nil {
 		m = l.Guard.Manifests.Read(ctx, record)
 	}
-	switch {
+	switch _, hasBlobs := l.records.Submitted(id); {
+	case m.Record == nil && !hasBlobs: // it was submitted after the records were read
+		return nil, nil
 	case m.Problem != nil && !Damaged(m.Problem):
 		return nil, m.Problem
 	case m.Value.Replaces != "" && (m.Value.Killed() || slices.Contains(l.live, m.Value.Replaces)):
