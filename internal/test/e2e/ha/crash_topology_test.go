@@ -186,6 +186,17 @@ func (b *bed) recoversTopologies(n *node, want versions) {
 	b.leadsWith(n, "after a recovery", want)
 }
 
+// canRollBack expects the second version of "words", which has been killed, to be its second release, and whole.
+func (b *bed) canRollBack(n *node, all versions) {
+	b.t.Helper()
+	if _, running := all["words"]; running {
+		return
+	}
+	drive.Equal(b.t, "releases", len(n.Releases("words")), 2)
+	drive.Equal(b.t, "the jar after a rollback", string(n.Get(drive.JarKey(n.Rollback("words", 2)))), "second")
+	n.Client.Kill("words")
+}
+
 // killsAll expects nothing to be left of the topologies but their history.
 func (b *bed) killsAll(n *node, all versions) {
 	b.t.Helper()
@@ -218,6 +229,7 @@ func topologiesSurvive(t *testing.T, points []string, crash topologyCrash) {
 			n := bed.prepare(promptCleanup)
 			want, _ := crash(bed, n, point, bed.deployed(n))
 			bed.leadsWith(n, "after the crash", want)
+			bed.canRollBack(n, want)
 			bed.killsAll(n, want)
 		})
 		t.Run(point+" and ZooKeeper lost", func(t *testing.T) {
@@ -225,6 +237,7 @@ func topologiesSurvive(t *testing.T, points []string, crash topologyCrash) {
 			n := bed.prepare(promptCleanup)
 			_, want := crash(bed, n, point, bed.deployed(n))
 			bed.recoversTopologies(n, want)
+			bed.canRollBack(n, want)
 			bed.killsAll(n, want)
 		})
 	}
