@@ -180,10 +180,12 @@ func TestTroubleComesFirstWithItsReason(t *testing.T) {
 	c.add("ccc", 3, topology.Unknown, "No Nimbus leads")
 	short := c.add("ddd", 4, topology.Trouble, "Too few slots")
 	short.SchedStatus = "Too few slots"
+	short.Health.Since = time.Now().Add(-5 * time.Hour)
 	c.get("/", http.StatusOK).says("1 topology in trouble ddd: Too few slots", "The health of 1 topology is unknown", "No Nimbus leads").
 		linksTo("topology?id=" + short.ID)
 	c.get("/topologies", http.StatusOK).says("ddd", "Too few slots", "ccc", "bbb", "aaa")
-	c.get("/topology?id="+short.ID, http.StatusOK).says("It is in trouble", "Too few slots", "nimbo describe ddd").omits("From the scheduler")
+	c.get("/topology?id="+short.ID, http.StatusOK).omits("From the scheduler").
+		says("It is in trouble for 5 h", "Too few slots", "nimbo describe ddd")
 
 	short.Health.Reason = "Its worker went silent"
 	c.get("/topology?id="+short.ID, http.StatusOK).says("Its worker went silent", "From the scheduler", "Too few slots")

@@ -3,11 +3,23 @@ package monitoring
 import (
 	"net/http"
 	"net/url"
+	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 )
+
+// paste has a shell run a command that a page suggests.
+func (s *site) paste(line string) {
+	s.t.Helper()
+	nimbo := s.Command("")
+	shell := exec.CommandContext(s.t.Context(), "sh", "-c", `nimbo() { "$0" "$@"; }; `+line, nimbo.Path)
+	shell.Env = nimbo.Env
+	if out, err := shell.CombinedOutput(); err != nil {
+		s.t.Fatalf("%s: %v\n%s", line, err, out)
+	}
+}
 
 // TestDeployAndReleasesInABrowser looks at a follower, which knows only what the leader has stored.
 func TestDeployAndReleasesInABrowser(t *testing.T) {
@@ -28,10 +40,13 @@ func TestDeployAndReleasesInABrowser(t *testing.T) {
 	b.click("#killed a")
 	b.shows("releases", "kept until", "version 1.0", "nimbo rollback --to 1 -- '"+name+"'")
 
-	old := c.Submit(name, `{"topology.version": "1.1"}`)
+	leader.paste(evaluate[string](b, `document.querySelector(".command").innerText`))
+	restarted, err := c.GetTopologySummaryByName(t.Context(), name)
+	drive.Must(t, err)
+	old := restarted.ID
 	c.Submit(name, `{"topology.version": "2.0", "nimbo.deploy": "`+ticket+`", "nimbo.deploy.probation.secs": 600}`)
 	b.open(s.url + pageOf(old))
-	b.shows("deploy-old", "Deploy", "starting", "version 1.0", "version 1.1")
+	b.shows("deploy-old", "Deploy", "starting", "version 1.0", "running")
 	next := b.texts("#deploy a")[0]
 	b.open(s.url)
 	b.shows("deploy-overview", "New version of a deploy", "Old version of a deploy")
