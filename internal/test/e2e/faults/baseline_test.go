@@ -23,6 +23,7 @@ const (
 	goroutineMargin = 8
 
 	deadlinesDir = "/nimbo/deadlines"
+	deploysDir   = "/nimbo/deploys"
 )
 
 // baseline is what a fresh, idle cluster has. A process's figures are the highest of the three, so a leader's.
@@ -59,7 +60,8 @@ func (c *cluster) countZnodes() map[string]int {
 	return counts
 }
 
-// awaitTidy waits until nothing is stored but the baseline, the given number of clients' blobs, and the topologies.
+// awaitTidy waits until nothing is stored but the baseline, the given number of clients' blobs, the topologies and
+// the releases that are to be kept.
 func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 	want := maps.Clone(idle.znodes)
 	for _, s := range topologies {
@@ -71,11 +73,14 @@ func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 			want[deadlinesDir]++
 		}
 	}
-	if blobs > 0 {
+	c.await(fmt.Sprintf("nothing to be left but %d blobs and the releases", blobs), func() error {
+		releases, retired, err := c.countReleases(topologies)
+		errs := []error{err}
+		blobs := blobs + keysOfRelease*releases
 		want["/nimbo/blobs"] = blobs
-	}
-	c.await(fmt.Sprintf("nothing to be left but %d blobs", blobs), func() error {
-		var errs []error
+		want["/nimbo/retired"] = retired
+		want[deploysDir] = c.countDeploys(topologies)
+		maps.DeleteFunc(want, func(_ string, n int) bool { return n == 0 })
 		if got := c.countZnodes(); !maps.Equal(got, want) {
 			errs = append(errs, fmt.Errorf("znodes by directory: got %v, want %v", got, want))
 		}

@@ -33,6 +33,7 @@ type cluster struct {
 	binary      string
 	nodes       []*node
 	supervisors []*drive.Supervisor
+	injected    tally // faults
 	lostReplies tally
 }
 
@@ -58,7 +59,7 @@ func newCluster(t *testing.T) *cluster {
 			"storm.zookeeper.session.timeout":  int(session.Milliseconds()),
 			"nimbo.s3.endpoint":                n.s3.Endpoint,
 			"nimbo.store.retention.secs":       int(retention.Seconds()),
-			"nimbo.releases.keep":              0,
+			"nimbo.releases.keep":              keptReleases,
 			"nimbus.blobstore.expiration.secs": int(leaseTime.Seconds()),
 			"nimbus.file.copy.expiration.secs": int(leaseTime.Seconds()),
 			"nimbus.inbox.jar.expiration.secs": 2,
@@ -88,7 +89,7 @@ func (c *cluster) startSupervisors() {
 		seeds = append(seeds, n.Addr)
 	}
 	for i := range supervisors {
-		config := drive.SupervisorConfig{ID: fmt.Sprint("supervisor", i), Seeds: seeds, Slots: 40, Poll: 2 * time.Second}
+		config := drive.SupervisorConfig{ID: fmt.Sprint("supervisor", i), Seeds: seeds, Slots: 80, Poll: 2 * time.Second}
 		c.supervisors = append(c.supervisors, drive.StartSupervisor(c.t, c.ZK, config))
 	}
 }

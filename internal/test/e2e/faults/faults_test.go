@@ -50,6 +50,7 @@ func TestClusterSurvivesFaults(t *testing.T) {
 	c.awaitHealth()
 	load.changeLasting()
 	topologies := load.readTopologies()
+	load.checkDeploys()
 	c.awaitManifests()
 	load.awaitCleanUp(topologies)
 	blobs := load.readEverything(topologies)
@@ -86,6 +87,9 @@ func TestClusterSurvivesFaults(t *testing.T) {
 	c.awaitTidy(idle, 0, nil)
 	load.awaitWorkers(nil)
 }
+
+// soaking reports whether the run is long enough for faults that wait for a deploy.
+func soaking() bool { return *duration > time.Minute }
 
 // random returns one of the seed's independent streams.
 func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }

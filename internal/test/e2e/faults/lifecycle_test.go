@@ -20,6 +20,16 @@ const (
 	deactivate verb = "deactivate"
 	rebalance  verb = "rebalance"
 	kill       verb = "kill"
+	deploy     verb = "deploy"
+)
+
+// stage is how far a deploy has come, as a client of the name can tell.
+type stage string
+
+const (
+	onTrial     stage = "on trial"     // the old version has the name
+	onProbation stage = "on probation" // the new one has it
+	returning   stage = "returning"    // the old one has it again
 )
 
 // longWait outlasts any run.
@@ -38,13 +48,35 @@ type topology struct {
 	status     string
 	shape
 
+	// These describe a deploy that is under way. The status is then that of whichever version will serve.
+	stage   stage
+	standby version
+	doomed  bool // the new version crashes from its start, so it must not stay
+
 	// The rest describes a pending kill or rebalance.
 	due    bool // its wait is short, so it may end at any time
 	resume string
 	target shape
 }
 
+// version is what a submit has made.
+type version struct {
+	submission int
+	shape
+}
+
+// exchanged returns the state after the standby has taken the name.
+func (t topology) exchanged(next stage) topology {
+	return topology{
+		submission: t.standby.submission, shape: t.standby.shape, status: t.status,
+		stage: next, standby: version{t.submission, t.shape}, doomed: t.doomed,
+	}
+}
+
 func (t topology) String() string {
+	if t.stage != "" {
+		return fmt.Sprintf("submission %d %s %+v, %s with %+v", t.submission, t.status, t.shape, t.stage, t.standby)
+	}
 	switch t.status {
 	case "":
 		return "absent"
@@ -62,7 +94,10 @@ type change struct {
 	submission int
 	shape
 	waitSecs int32
+	flaw     flaw // of a deploy
 }
+
+func (c change) submits() bool { return c.verb == submit || c.verb == deploy }
 
 // apply returns the state after c, and whether a leader may accept c in the state t.
 func (c change) apply(t topology) (next topology, accepted bool) {
@@ -71,6 +106,14 @@ func (c change) apply(t topology) (next topology, accepted bool) {
 	switch c.verb {
 	case submit:
 		return topology{submission: c.submission, status: active, shape: c.shape}, t.status == ""
+	case deploy:
+		if t.status == "" {
+			return topology{submission: c.submission, status: active, shape: c.shape}, true
+		}
+		settled = settled && t.stage == ""
+		t.stage = onTrial
+		t.standby = version{c.submission, c.shape}
+		t.doomed = c.flaw == crashesAtOnce
 	case kill:
 		due = due || t.status == killed && t.due // the earlier end wins
 		return topology{submission: t.submission, status: killed, due: due}, t.status != ""
@@ -79,6 +122,7 @@ func (c change) apply(t topology) (next topology, accepted bool) {
 	case deactivate:
 		t.status = inactive
 	case rebalance:
+		settled = settled && t.stage == ""
 		t.resume = t.status
 		t.status = rebalancing
 		t.due = due
@@ -88,12 +132,24 @@ func (c change) apply(t topology) (next topology, accepted bool) {
 	return t, settled
 }
 
-// finish returns the state after a pending kill or rebalance, and whether it may end by itself.
+// finish returns the state after a pending kill, rebalance or deploy, and whether it may end that way by itself.
 func finish(t topology) (next topology, due bool) {
-	if t.status == rebalancing {
+	switch {
+	case t.stage != "":
+		return topology{submission: t.submission, status: t.status, shape: t.shape}, t.stage != onProbation || !t.doomed
+	case t.status == rebalancing:
 		next = topology{submission: t.submission, status: t.resume, shape: t.target}
 	}
 	return next, t.due
+}
+
+// exchange returns the state after a deploy's versions have exchanged their names, and whether they may. A leader that
+// hears few reports can take a crashing version for steady, but not for a whole probation too.
+func exchange(t topology) (next topology, may bool) {
+	if t.stage == onTrial {
+		return t.exchanged(onProbation), true
+	}
+	return t.exchanged(returning), t.stage == onProbation
 }
 
 // A lifecycle is the model of one name that has one client: every state that fits what the client has seen.
@@ -115,6 +171,7 @@ func (l *lifecycle) possible() []topology {
 	}
 	for i := 0; i < len(states); i++ {
 		add(finish(states[i]))
+		add(exchange(states[i]))
 		for _, c := range l.doubts {
 			add(c.apply(states[i]))
 		}
@@ -148,7 +205,7 @@ func (l *lifecycle) refused(c change) error {
 	return l.saw(func(t topology) bool {
 		_, accepted := c.apply(t)
 		// A submit that is still under way holds the name.
-		held := c.verb == submit && slices.ContainsFunc(l.doubts, func(d change) bool { return d.verb == submit })
+		held := c.submits() && slices.ContainsFunc(l.doubts, change.submits)
 		return !accepted || held
 	})
 }
@@ -167,8 +224,14 @@ type summary struct {
 
 func (s summary) fits(t topology) bool {
 	sized := s.workers == t.workers && s.executors == t.executors
-	return s.status == t.status && (sized || s.executors == 0 || t.status == killed)
+	draining := s.status == inactive && (t.stage == onTrial || t.stage == returning)
+	return (s.status == t.status || draining) && (sized || s.executors == 0 || t.status == killed)
 }
+
+// deploying is whether a leader says that a deploy of the name is under way.
+type deploying bool
+
+func (d deploying) fits(t topology) bool { return bool(d) == (t.stage != "") || t.status == killed }
 
 // marks is the test's own part of a topology's conf.
 type marks struct {
@@ -200,6 +263,10 @@ func TestLifecycle(t *testing.T) {
 		slowly  = change{verb: rebalance, shape: shape{2, 3, 0}, waitSecs: longWait}
 		pause   = change{verb: deactivate}
 		end     = change{verb: kill}
+		good    = change{verb: deploy, submission: 2, shape: shape{2, 3, 2}}
+		bad     = change{verb: deploy, submission: 2, shape: shape{2, 3, 2}, flaw: crashesAtOnce}
+		over    = saw(deploying(false).fits)
+		paused  = saw(summary{status: inactive}.fits)
 		absent  = saw(summary{}.fits)
 		small   = saw(summary{status: active, workers: 1, executors: 1}.fits)
 		large   = saw(summary{status: active, workers: 2, executors: 3}.fits)
@@ -224,6 +291,16 @@ func TestLifecycle(t *testing.T) {
 		"rebalance activates":              {[]event{ok(pause), ok(grow), large}, false},
 		"rebalance does not wait":          {[]event{ok(slowly), large}, false},
 		"refused rebalance has its effect": {[]event{ok(slowly), no(grow), saw(marks{1, 3}.fits)}, false},
+		"deploy succeeds":                  {[]event{ok(good), small, paused, large, over, large}, true},
+		"deploy goes back":                 {[]event{ok(good), large, paused, small, over}, true},
+		"deploy goes back after its end":   {[]event{ok(good), over, large, small}, false},
+		"deploy tries twice":               {[]event{ok(good), large, small, large}, false},
+		"deploy leaves the name free":      {[]event{ok(good), absent}, false},
+		"deploy leaves the spouts stopped": {[]event{ok(good), over, paused}, false},
+		"deploy activates":                 {[]event{ok(good), ok(pause), large}, false},
+		"bad version stays":                {[]event{ok(bad), over, large}, false},
+		"rebalance during a deploy":        {[]event{ok(good), ok(grow), saw(deploying(true).fits)}, false},
+		"kill spares the standby":          {[]event{ok(good), ok(end), large}, false},
 	} {
 		l := newLifecycle()
 		err := l.acknowledged(first)

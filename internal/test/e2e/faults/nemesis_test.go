@@ -76,6 +76,15 @@ var faultKinds = []fault{
 	crashAt("cleanup.applied"),
 }
 
+// deployCrashes are left out of a short run, since each can wait for most of a deploy.
+var deployCrashes = []fault{
+	crashAt("deploy.starting"),
+	crashAt("deploy.draining"),
+	crashAt("deploy.probation"),
+	crashAt("deploy.finishing"),
+	crashAt("deploy.rolling-back"),
+}
+
 func freeze(_ *nemesis, n *node) func() {
 	n.Freeze()
 	return n.Thaw
@@ -110,8 +119,7 @@ func onS3(every int64, decide func(*nemesis, *http.Request) testbed.Fault) func(
 
 type nemesis struct {
 	*cluster
-	rand     *rand.Rand
-	injected tally
+	rand *rand.Rand
 }
 
 // run injects every kind of fault, two at a time, again and again until the time is up. It leaves all healed.
@@ -119,6 +127,9 @@ func (m *nemesis) run(d time.Duration) (lasted time.Duration) {
 	began := time.Now()
 	for pass := 0; ; pass++ {
 		deck := slices.Clone(faultKinds)
+		if soaking() {
+			deck = append(deck, deployCrashes...)
+		}
 		m.rand.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for faults := range slices.Chunk(deck, 2) {
 			if lasted = time.Since(began); pass > 0 && lasted >= d || m.t.Failed() {

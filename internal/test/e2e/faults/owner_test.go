@@ -23,13 +23,14 @@ type owner struct {
 	model   *lifecycle
 	ids     map[int]string // by submission
 	serial  int            // numbers the submissions and the marks
+	deploys deploys
 	history []string
 	broken  bool // the model has been contradicted, so nothing more can be checked
 }
 
 func (w *workload) newOwner(name string) *owner {
 	c := w.newClient(firstOwner+len(w.owners), w.nodes[0])
-	o := &owner{client: c, name: name, model: newLifecycle(), ids: map[int]string{}}
+	o := &owner{client: c, name: name, model: newLifecycle(), ids: map[int]string{}, deploys: deploys{flaws: map[int]flaw{}}}
 	w.owners = append(w.owners, o)
 	return o
 }
@@ -59,12 +60,18 @@ func (o *owner) act() {
 	if err != nil {
 		return
 	}
+	o.changeAtRandom(seen)
+}
+
+func (o *owner) changeAtRandom(seen sighting) {
 	c := change{waitSecs: o.rand.Int32N(2)}
 	switch n := o.rand.IntN(100); {
 	case seen.status == "" || n < 5:
 		c = o.newSubmit()
 	case seen.status != active && seen.status != inactive && n < 80:
 		return
+	case n < 10 && o.mayDeploy():
+		c = o.newDeploy()
 	case n < 25:
 		c.verb = activate
 	case n < 45:
@@ -115,15 +122,19 @@ func (o *owner) perform(c change) (outcome, error) {
 func (o *owner) call(c change) (outcome, error) {
 	var err error
 	switch c.verb {
-	case submit:
+	case submit, deploy:
 		var location string
 		if location, err = o.putJar(o.jar(c.submission)); err != nil {
 			return failed, err
 		}
 		code := drive.WordCount()
 		code.Bolts["count"].Common.ParallelismHint = &c.executors
-		conf := fmt.Sprintf(`{"topology.workers":%d,"test.submission":%d,"test.mark":%d}`, c.workers, c.submission, c.mark)
-		err = o.SubmitTopology(o.ctx, o.name, location, conf, code)
+		conf := fmt.Sprintf(`"topology.workers":%d,"test.submission":%d,"test.mark":%d`, c.workers, c.submission, c.mark)
+		if c.verb == deploy {
+			conf += "," + deployConf
+			c.flaw.mark(code)
+		}
+		err = o.SubmitTopology(o.ctx, o.name, location, "{"+conf+"}", code)
 	case activate:
 		err = o.Activate(o.ctx, o.name)
 	case deactivate:
@@ -141,7 +152,7 @@ func (o *owner) call(c change) (outcome, error) {
 	case err == nil:
 		return succeeded, nil
 	case errors.As(err, new(*wire.NotAliveException)), errors.As(err, new(*wire.AlreadyAliveException)),
-		strings.Contains(err.Error(), o.name+" while it is"):
+		strings.Contains(err.Error(), o.name+" while it is"), strings.Contains(err.Error(), o.name+" during the deploy"):
 		return refused, err
 	case errors.As(err, new(*wire.InvalidTopologyException)): // the inbox has dropped the jar
 		return failed, err
@@ -157,7 +168,7 @@ type sighting struct {
 	marks
 }
 
-// read asks the leader for the topology's status and sizes, and then for its conf.
+// read asks the leader for the topology's status and sizes, then for its conf, and then about its deploy.
 func (o *owner) read() (seen sighting, err error) {
 	if err := o.findLeader(); err != nil {
 		return seen, err
@@ -183,7 +194,7 @@ func (o *owner) read() (seen sighting, err error) {
 		o.check(fmt.Errorf("its id was %s", id))
 	}
 	o.ids[seen.Submission] = seen.id
-	return seen, nil
+	return seen, o.readDeploy(seen)
 }
 
 func (o *owner) readSummary() (summary, error) {

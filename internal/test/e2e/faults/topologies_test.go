@@ -56,13 +56,13 @@ func (o *owner) ensure(c change) {
 	})
 }
 
-// settle waits until no short wait is pending and the topology is assigned, and returns what is seen then.
+// settle waits until no short wait or deploy is pending and the topology is assigned, and returns what is seen then.
 func (o *owner) settle() (seen sighting) {
 	o.await(o.name+" to settle", func() (err error) {
 		if seen, err = o.read(); err != nil || o.broken {
 			return err
 		}
-		if slices.ContainsFunc(o.model.states, func(t topology) bool { return t.due }) {
+		if slices.ContainsFunc(o.model.states, func(t topology) bool { return t.due || t.stage != "" }) {
 			return fmt.Errorf("it is still %s", seen.status)
 		}
 		if seen.id != "" && seen.status != killed && seen.executors == 0 {
@@ -120,9 +120,14 @@ func (w *workload) readTopologies() snapshots {
 		}
 		o.close() // or it would count as a leak
 	}
+	w.await("one version of each name", func() error { // the standby of a killed name can outlast it
+		if bases := w.Znodes(wire.StormsDir); len(bases) != len(all) {
+			return fmt.Errorf("ZooKeeper has %v for the names %v", slices.Sorted(maps.Keys(bases)), slices.Sorted(maps.Keys(all)))
+		}
+		return nil
+	})
 	bases := w.Znodes(wire.StormsDir)
 	deadlines := w.Znodes(deadlinesDir)
-	drive.Equal(w.t, "topologies in ZooKeeper", len(bases), len(all))
 	for name, s := range all {
 		var base wire.StormBase
 		drive.Must(w.t, wire.Unmarshal(bases[wire.StormsDir+"/"+s.id].Data, &base))

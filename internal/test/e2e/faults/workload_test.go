@@ -43,7 +43,9 @@ type workload struct {
 	began    time.Time
 	outcomes tally // of operations on blobs
 	changes  tally // and on topologies
+	deployed tally // by their outcomes
 	owners   []*owner
+	crashing sync.Map // ids of the versions that have been made to crash
 
 	mu   sync.Mutex
 	keys []*key
@@ -56,6 +58,10 @@ func (w *workload) now() time.Duration { return time.Since(w.began) }
 
 // start runs the clients. Each blob client keeps to one Nimbo, so that a frozen one cannot hold them all up.
 func (w *workload) start() (stop func()) {
+	for _, s := range w.supervisors {
+		s.CrashLoop(w.crashes)
+	}
+	deployers := w.beginDeploys()
 	ctx, cancel := context.WithCancel(w.t.Context())
 	pace := time.NewTicker(time.Second / operationsPerSecond)
 	var clients sync.WaitGroup
@@ -84,6 +90,13 @@ func (w *workload) start() (stop func()) {
 		clients.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(ownerPause) {
 				o.act()
+			}
+		})
+	}
+	for _, o := range deployers {
+		clients.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(deployerPause) {
+				o.actAsDeployer()
 			}
 		})
 	}
