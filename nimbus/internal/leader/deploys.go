@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +21,7 @@ import (
 
 const (
 	lookInterval = 200 * time.Millisecond
-	// rememberFor is how long a ticket finds a deploy that has ended.
+	// rememberFor is the least time for which a ticket finds a deploy that has ended.
 	rememberFor = 10 * time.Minute
 	// ticketLife is how long after a command was last heard of its caller is told that names in use are allowed.
 	ticketLife = 10 * time.Second
@@ -47,6 +48,8 @@ type Deploys struct {
 type rollout struct {
 	deploy atomic.Pointer[topology.Deploy]
 	ended  chan struct{}
+	// expires is when it may be forgotten, and zero until it has ended. It needs the lock of Deploys.
+	expires time.Time
 
 	mu            sync.Mutex // held during a step
 	since, steady time.Time  // see lifecycle.Rollout
@@ -66,10 +69,10 @@ func (ds *Deploys) follow(d *topology.Deploy) {
 		ctx := ds.fence.ctx
 		loop.Until(ctx, ds.fence.log, "deploying topology "+d.New, func(ctx context.Context) error { return ds.run(ctx, r) })
 		close(r.ended)
-		loop.Sleep(ctx, rememberFor)
 		ds.mu.Lock()
 		defer ds.mu.Unlock()
-		delete(ds.rollouts, d.New)
+		r.expires = time.Now().Add(rememberFor)
+		maps.DeleteFunc(ds.rollouts, func(_ string, r *rollout) bool { return !r.expires.IsZero() && time.Now().After(r.expires) })
 	})
 }
 
