@@ -206,7 +206,9 @@ func (l *lifecycle) refused(c change) error {
 		_, accepted := c.apply(t)
 		// A submit that is still under way holds the name.
 		held := c.submits() && slices.ContainsFunc(l.doubts, change.submits)
-		return !accepted || held
+		// Until that of a deploy has ended, the running version can only be killed.
+		begun := c.verb != kill && t.stage == onTrial && slices.ContainsFunc(l.doubts, change.submits)
+		return !accepted || held || begun
 	})
 }
 
