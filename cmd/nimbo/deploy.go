@@ -86,6 +86,8 @@ func printAftermath(cmd *cobra.Command, d client.Deploy, interrupted bool) {
 	if d.LastError != "" {
 		cmd.PrintErrf("The last error of %s:\n", printable(d.New))
 		printIndented(cmd.ErrOrStderr(), d.LastError)
+	} else if d.Reason != "" {
+		cmd.PrintErrf("%s has reported no error. A worker that fails while it starts says why only in its own log.\n", printable(d.New))
 	}
 	switch {
 	case !d.UnderWay():

@@ -156,7 +156,7 @@ func TestOutcomesOfDeploysAndWaits(t *testing.T) {
 		done     = "12:00:00 words: done: Text.\n"
 		failed   = "12:00:00 words: failed: Text.\n"
 		why      = "The last error of words-2:\n    Boom\n        at \\x1b[2J\n" +
-			`nimbo: deploy "words": the new version was not kept: a worker \x1b restarted` + "\n"
+			`nimbo: deploy "words": it was called off: a worker \x1b restarted` + "\n"
 	)
 	none := []any{}
 	held := func(phases ...string) any { return []any{through(phases...)} }
@@ -175,6 +175,8 @@ func TestOutcomesOfDeploysAndWaits(t *testing.T) {
 	}{
 		"done":   {deploy, "", []any{none, held("starting"), held("starting", "done")}, 0, starting + done, ""},
 		"failed": {deploy, "", []any{none, held("starting", "failed")}, 1, starting + failed + why, ""},
+		"failed with no error": {deploy, "", []any{none, []any{client.Deploy{Name: "words", New: "words-2", Phase: "failed", Reason: "It crashed"}}}, 1,
+			"words-2 has reported no error*\nnimbo: *called off: It crashed\n", ""},
 		"vanished": {deploy, "", []any{none, held("starting"), none}, 1,
 			starting + "The end of the deploy of words was not seen*\nnimbo: *may or may not*\n", ""},
 		"Java fails": {deploy, "exit 7", []any{none, held("starting"), held("starting"), held("starting", "done")}, 7,

@@ -117,7 +117,7 @@ func TestDeployReportsEachFailure(t *testing.T) {
 	broken := errors.New("the submitter broke")
 	_, err := cl.dial(cl.start()).Deploy(t.Context(), DeployOptions{}, func(context.Context, map[string]any) error { return broken }, nil)
 	wantError(t, err, broken, "")
-	wantError(t, err, ErrDeployFailed, `deploy "a": the new version was not kept: a worker restarted`)
+	wantError(t, err, ErrDeployFailed, `deploy "a": it was called off: a worker restarted`)
 	wantError(t, err, ErrUnconfirmed, `vanished in the phase "starting"`)
 }
 

@@ -34,7 +34,7 @@ var (
 	// could not vouch for the outcome. It also means that a deploy's record vanished before its end was seen.
 	ErrUnconfirmed = errors.New("the change may or may not have been made")
 	// ErrDeployFailed means that a deploy was rolled back, or was ended by a kill.
-	ErrDeployFailed = errors.New("the new version was not kept")
+	ErrDeployFailed = errors.New("it was called off")
 )
 
 var (
