@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-const commandTimeout = 3 * time.Minute
+const commandTimeout = 6 * time.Minute // a deploy waits for JVMs, and then for its probation
 
 // Output is what a command printed, and its exit status.
 type Output struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -101,6 +102,11 @@ func (s *StormInstall) Classpath(t testing.TB, settings map[string]any) string {
 	return classpath(s.jars("lib"), dir)
 }
 
+// LauncherEnv returns the environment in which nimbo jar and nimbo deploy use this installation.
+func (s *StormInstall) LauncherEnv() []string {
+	return []string{"STORM_HOME=" + s.Home, "STORM_JAR_JVM_OPTS=" + strings.Join(quickJVM, " ")}
+}
+
 // Run runs `storm args...` to its end with the settings as its storm.yaml. stdin may be nil. Storm prints its log, and
 // with it most commands' results, to stdout.
 func (s *StormInstall) Run(t testing.TB, settings map[string]any, stdin io.Reader, args ...string) (stdout, stderr string, code int) {
@@ -174,17 +180,23 @@ func (s *StormInstall) launch(dir, command string, args []string) ([]string, err
 	return slices.Concat(options, []string{"org.apache.storm." + class}, args), nil
 }
 
-// launchJar takes JAR CLASS ARG..., with --jars LIST anywhere among them.
+// launchJar takes JAR CLASS ARG..., with --jars LIST and each -c KEY=VALUE anywhere among them.
 func (s *StormInstall) launchJar(dir string, args []string) ([]string, error) {
 	dependencies := ""
 	if i := slices.Index(args, "--jars"); i >= 0 && i+1 < len(args) {
 		dependencies, args = args[i+1], slices.Concat(args[:i], args[i+2:])
+	}
+	var options []string
+	for i := slices.Index(args, "-c"); i >= 0 && i+1 < len(args); i = slices.Index(args, "-c") {
+		options = append(options, url.QueryEscape(args[i+1]))
+		args = slices.Concat(args[:i], args[i+2:])
 	}
 	if len(args) < 2 {
 		return nil, fmt.Errorf("storm jar needs a jar and a class, not %q", args)
 	}
 	paths := strings.FieldsFunc(dependencies, func(r rune) bool { return r == ',' })
 	return append([]string{
+		"-Dstorm.options=" + strings.Join(options, ","),
 		"-Dstorm.jar=" + args[0],
 		"-Dstorm.dependency.jars=" + dependencies,
 		"-Dstorm.dependency.artifacts={}",

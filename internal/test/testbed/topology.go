@@ -20,7 +20,13 @@ const TopologyClass = "WordsTopology"
 // TopologyError is the message of the one error that the bolt reports.
 const TopologyError = "an error on purpose"
 
-var topologyJar = shared(func(dir string) (string, error) {
+// The jars in the directory of testJars.
+const (
+	topologiesJar = "words.jar"
+	libraryJar    = "library.jar"
+)
+
+var testJars = shared(func(dir string) (string, error) {
 	storm, err := findStorm()
 	if err != nil {
 		return "", err
@@ -33,8 +39,11 @@ var topologyJar = shared(func(dir string) (string, error) {
 	if err := os.Mkdir(classes, 0o755); err != nil {
 		return "", err
 	}
-	source := filepath.Join(moduleRoot(), "internal", "test", "testbed", "java", TopologyClass+".java")
-	args := []string{"-proc:none", "-cp", storm.jars("lib"), "-d", classes, source}
+	sources, err := filepath.Glob(filepath.Join(moduleRoot(), "internal", "test", "testbed", "java", "*.java"))
+	if err != nil {
+		return "", err
+	}
+	args := append([]string{"-proc:none", "-cp", storm.jars("lib"), "-d", classes}, sources...)
 	// Java 8 classes run under Storm 1.2 too. A javac that lacks the option is too old or too new to need it.
 	if build(exec.Command(javac, append([]string{"--release", "8"}, args...)...)) != nil {
 		if err := build(exec.Command(javac, args...)); err != nil {
@@ -42,21 +51,36 @@ var topologyJar = shared(func(dir string) (string, error) {
 		}
 	}
 
+	const libraryClass = "ChainLibrary.class"
+	library := filepath.Join(dir, "library")
+	return dir, errors.Join(
+		os.Mkdir(library, 0o755),
+		os.Rename(filepath.Join(classes, libraryClass), filepath.Join(library, libraryClass)),
+		writeJar(filepath.Join(dir, libraryJar), library),
+		writeJar(filepath.Join(dir, topologiesJar), classes),
+	)
+})
+
+func writeJar(path, classes string) error {
 	var jar bytes.Buffer
 	archive := zip.NewWriter(&jar)
 	if err := errors.Join(archive.AddFS(os.DirFS(classes)), archive.Close()); err != nil {
-		return "", err
+		return err
 	}
-	path := filepath.Join(dir, "words.jar")
-	return path, os.WriteFile(path, jar.Bytes(), 0o644)
-})
+	return os.WriteFile(path, jar.Bytes(), 0o644)
+}
+
+func testJar(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := testJars()
+	check(t, err)
+	return filepath.Join(dir, name)
+}
 
 // TopologyJar returns the path of the test topology's jar.
 func (s *StormInstall) TopologyJar(t testing.TB) string {
 	t.Helper()
-	path, err := topologyJar()
-	check(t, err)
-	return path
+	return testJar(t, topologiesJar)
 }
 
 // A Topology is one submission of the test topology: a spout "words" that emits about 20 tuples a second, and a bolt

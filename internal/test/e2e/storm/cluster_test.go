@@ -163,6 +163,21 @@ func (s *site) hosts() (byPort map[int]string, sinks int) {
 	return byPort, sinks
 }
 
+func (s *site) idOf(name string) string {
+	s.t.Helper()
+	summary, err := s.GetTopologySummaryByName(s.t.Context(), name)
+	drive.Must(s.t, err)
+	return summary.ID
+}
+
+func freePorts(t *testing.T, n int) []int {
+	ports := make([]int, n)
+	for i := range ports {
+		ports[i] = testbed.FreePort(t)
+	}
+	return ports
+}
+
 func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }
 
 // TestClusterWithoutJavaNimbus is one topology's life. It is not parallel, because its JVMs take a small machine whole.
@@ -183,7 +198,9 @@ func TestClusterWithoutJavaNimbus(t *testing.T) {
 	untouched()
 
 	s.failOver(first, second)
+	s.awaitHealthy(second, "words")
 	s.killWorker()
+	s.awaitRestart(second, "words")
 	s.loseSupervisor()
 	s.rebalance()
 	s.kill()
@@ -193,9 +210,7 @@ func (s *site) submit() {
 	s.Put(dictionary, []byte("first edition"))
 	s.topology.BlobKey = dictionary
 	s.run(s.topology.JarArgs()...)
-	summary, err := s.GetTopologySummaryByName(s.t.Context(), "words")
-	drive.Must(s.t, err)
-	s.id = summary.ID
+	s.id = s.idOf("words")
 	s.awaitAcks(2)
 	s.awaitBlob("first edition")
 	drive.Mentions(s.t, s.run("get-errors", "words"), "sink", testbed.TopologyError)

@@ -19,6 +19,8 @@ type move struct {
 	nimbo         *testbed.Nimbo
 	blobsDir      string
 	other, latest *testbed.Topology
+	// deployed is the id with which latest has replaced an earlier version.
+	deployed string
 }
 
 // TestMoveToNimboAndBack is not parallel, because its JVMs take a small machine whole.
@@ -26,7 +28,7 @@ func TestMoveToNimboAndBack(t *testing.T) {
 	m := &move{site: newSite(t, testbed.Storm(t), "127.0.0.1")}
 	m.other, m.latest = m.storm.NewTopology(t, "other"), m.storm.NewTopology(t, "latest")
 	m.other.Workers, m.latest.Workers = 1, 1
-	m.settings["supervisor.slots.ports"] = []int{testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t), testbed.FreePort(t)}
+	m.settings["supervisor.slots.ports"] = freePorts(t, 5)
 	// Storm's default retries outlast the gap between the Nimbuses, which a supervisor before 2.7 needs (STORM-4085).
 	maps.DeleteFunc(m.settings, func(key string, _ any) bool { return strings.HasPrefix(key, "storm.nimbus.retry.") })
 
@@ -67,6 +69,7 @@ func (m *move) beginUnderJava() {
 	m.java = m.storm.Nimbus(m.t, m.on("127.0.0.1"))
 	m.blobsDir = filepath.Join(m.java.Dir, "blobs")
 	m.nimbo = m.cluster.Nimbo(m.on("127.0.0.1"), map[string]any{"storm.local.dir": m.java.Dir})
+	m.nimbo.Env = append(m.nimbo.Env, m.storm.LauncherEnv()...)
 	m.dialJava()
 	m.startSupervisors("127.0.0.3")
 	m.run(m.other.JarArgs()...)
@@ -105,7 +108,25 @@ func (m *move) workUnderNimbo() {
 	drive.Must(m.t, m.DeleteBlob(m.t.Context(), "obsolete"))
 	m.awaitAcksOf(m.other, before)
 	m.awaitAcksOf(m.latest, nil)
+
+	// The deploy runs while the timeouts pass.
+	replacedID, replaced := m.idOf("latest"), m.latest.Pids()
+	var output strings.Builder
+	deploy := m.nimbo.Command("deploy --probation 0", m.latest.JarArgs()[1:]...)
+	deploy.Stdout, deploy.Stderr = &output, &output
+	drive.Must(m.t, deploy.Start())
 	m.outliveTimeouts()
+	if err := deploy.Wait(); err != nil {
+		m.t.Fatalf("nimbo deploy: %v\n%s", err, &output)
+	}
+	m.await("the new version to have every task", func() bool {
+		return !slices.ContainsFunc(m.latest.Pids(), func(pid int) bool { return slices.Contains(replaced, pid) })
+	})
+	m.awaitAcksOf(m.latest, replaced)
+	m.await("the old version's blobs to go", func() bool {
+		return !slices.ContainsFunc(m.Keys(), func(key string) bool { return strings.HasPrefix(key, replacedID) })
+	})
+	m.deployed = m.idOf("latest")
 }
 
 func (m *move) giveBack() {
@@ -123,4 +144,7 @@ func (m *move) giveBack() {
 	for _, name := range []string{"words", "other", "latest"} {
 		drive.Equal(m.t, "the status of "+name, m.Status(name), "ACTIVE")
 	}
+	drive.Equal(m.t, "the deployed version under Java", m.idOf("latest"), m.deployed)
+	drive.Equal(m.t, "the status of its standby", m.Status("latest-standby"), "")
+	drive.Mentions(m.t, m.nimbo.Try("deploy", m.latest.JarArgs()[1:]...).Stderr, "a Java Nimbus or an older Nimbo")
 }
