@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nimbo-project/nimbo/cmd/nimbo/internal/launcher"
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
@@ -82,7 +83,7 @@ func stepPrinter(cmd *cobra.Command) func(client.Deploy, client.DeployStep) {
 
 // printAftermath says what the steps and the error do not, about a deploy that is no longer being followed.
 func printAftermath(cmd *cobra.Command, d client.Deploy, interrupted bool) {
-	name := printable(d.Name)
+	name, describe := printable(d.Name), hint.Command("describe", d.Name)
 	if d.LastError != "" {
 		cmd.PrintErrf("The last error of %s:\n", printable(d.New))
 		printIndented(cmd.ErrOrStderr(), d.LastError)
@@ -92,8 +93,8 @@ func printAftermath(cmd *cobra.Command, d client.Deploy, interrupted bool) {
 	switch {
 	case !d.UnderWay():
 	case interrupted:
-		cmd.PrintErrf("The deploy of %s goes on by itself. 'nimbo describe %[1]s' shows it, and 'nimbo rollback %[1]s' turns it back.\n", name)
+		cmd.PrintErrf("The deploy of %s goes on by itself. `%s` shows it, and `%s` turns it back.\n", name, describe, hint.Command("rollback", d.Name))
 	default:
-		cmd.PrintErrf("The end of the deploy of %s was not seen. 'nimbo describe %[1]s' shows what is running.\n", name)
+		cmd.PrintErrf("The end of the deploy of %s was not seen. `%s` shows what is running.\n", name, describe)
 	}
 }

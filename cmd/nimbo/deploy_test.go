@@ -239,7 +239,7 @@ func TestAnInterruptedDeployEndsItsJava(t *testing.T) {
 	_ = cmd.Process.Signal(syscall.SIGTERM)
 	_, _ = io.Copy(io.Discard, stdout)
 	_ = cmd.Wait()
-	const want = "goes on by itself. 'nimbo describe words' shows it, and 'nimbo rollback words' turns it back.\nnimbo: interrupted\n"
+	const want = "goes on by itself. `nimbo describe words` shows it, and `nimbo rollback words` turns it back.\nnimbo: interrupted\n"
 	if cmd.ProcessState.ExitCode() != exitInterrupted || !strings.HasSuffix(stderr.String(), want) {
 		t.Errorf("ended with %v after:\n%s", cmd.ProcessState, &stderr)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
@@ -97,7 +98,7 @@ func followTurnBack(ctx context.Context, cmd *cobra.Command, c *client.Client, b
 		printStep(d, step)
 	})
 	if err != nil && !errors.Is(err, client.ErrDeployFailed) {
-		cmd.PrintErrf("The rollback has begun, but its end was not seen. 'nimbo describe %s' shows what is running.\n", printable(name))
+		cmd.PrintErrf("The rollback has begun, but its end was not seen. `%s` shows what is running.\n", hint.Command("describe", name))
 		return err
 	}
 	now, err := c.Health(ctx, name)

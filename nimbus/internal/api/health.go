@@ -76,7 +76,7 @@ func (c *call) blobs() (blobs []client.TopologyBlob, err error) {
 		case err != nil:
 			return nil, err
 		default:
-			blobs = append(blobs, client.TopologyBlob{Key: key, Size: record.Content.Size})
+			blobs = append(blobs, client.TopologyBlob{Key: key, Size: record.Size})
 		}
 	}
 	return blobs, nil

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -39,7 +40,7 @@ func deployOf(t *topology.Topology) *deployView {
 	view := &deployView{Phase: d.Phase(), UnderWay: d.UnderWay(), IsNew: t.ID == d.New, Steps: d.Steps, User: d.User, Reason: d.Reason}
 	switch d.Phase() {
 	case topology.DeployStarting, topology.DeployDraining, topology.DeployProbation:
-		view.TurnBack = command("rollback", d.Name)
+		view.TurnBack = hint.Command("rollback", d.Name)
 	}
 	return view
 }

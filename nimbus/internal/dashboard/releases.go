@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -51,7 +52,7 @@ func (d *dashboard) releasesOf(ctx context.Context, name string) releaseList {
 	list := releaseList{Rows: rows[:min(len(rows), maxReleases)], Older: max(len(rows)-maxReleases, 0), Expires: rows[0].Expires}
 	if i := slices.IndexFunc(rows, func(v stored.Version) bool { return v.Kept && !v.Running && v.Problem == nil }); i >= 0 {
 		list.Latest = rows[i].Number
-		list.Rollback = command(fmt.Sprint("rollback --to ", list.Latest), name)
+		list.Rollback = hint.Command(fmt.Sprint("rollback --to ", list.Latest), name)
 	}
 	return list
 }

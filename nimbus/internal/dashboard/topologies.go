@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -97,7 +98,7 @@ func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 	} else if err != nil {
 		return page{}, err
 	}
-	data := topologyData{topologyCard: cardOf(t, draw), Describe: command("describe", t.Base.Name), Unreadable: t.Problem}
+	data := topologyData{topologyCard: cardOf(t, draw), Describe: hint.Command("describe", t.Base.Name), Unreadable: t.Problem}
 	if t.SchedStatus != t.Health.Reason {
 		data.SchedStatus = t.SchedStatus
 	}

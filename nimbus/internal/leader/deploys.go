@@ -108,14 +108,11 @@ func (ds *Deploys) run(ctx context.Context, r *rollout) error {
 	return nil
 }
 
+// awaitManifests takes the new version first. If both have been killed and a recovery finds only one of them so, it had
+// better bring back the one that had proved itself.
 func (ds *Deploys) awaitManifests(d *topology.Deploy) {
-	for _, e := range ds.table.awaitingManifests() {
-		if e.id == d.Old || e.id == d.New {
-			ds.changes.manifests.await(e)
-		}
-	}
-	for _, id := range []string{d.Old, d.New} {
-		if e := ds.table.find(id); e != nil {
+	for _, id := range []string{d.New, d.Old} {
+		if e := ds.table.findOrRemoved(id); e != nil {
 			ds.changes.manifests.await(e)
 		}
 	}

@@ -127,8 +127,7 @@ func (ds *Deploys) step(r *rollout, event lifecycle.DeployEvent) (o lifecycle.De
 		ds.changes.manifests.behind.Raise()
 	}
 	for _, step := range o.Deploy.Steps[len(before.Steps):] {
-		ds.logStep(o.Deploy, step)
-		crashpoint.At("deploy." + strings.ReplaceAll(string(step.Phase), " ", "-"))
+		ds.entered(o.Deploy, step)
 	}
 	return o, nil
 }
@@ -178,10 +177,12 @@ func (ds *Deploys) opsOf(next *snapshot, outcome lifecycle.Outcome, deployChange
 	return append(append(ops, deploy...), unassign...), ds.fence.checked(errors.Join(err, deployErr, unassignErr))
 }
 
-func (ds *Deploys) logStep(d *topology.Deploy, step topology.DeployStep) {
+// entered follows the write of each phase.
+func (ds *Deploys) entered(d *topology.Deploy, step topology.DeployStep) {
 	level := slog.LevelInfo
 	if step.Phase == topology.DeployRollingBack {
 		level = slog.LevelWarn
 	}
 	ds.fence.log.Log(ds.fence.ctx, level, "deploy", "name", d.Name, "topology", d.New, "phase", step.Phase, "detail", step.Text)
+	crashpoint.At("deploy." + strings.ReplaceAll(string(step.Phase), " ", "-"))
 }

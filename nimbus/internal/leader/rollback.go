@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/hint"
 	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
@@ -100,7 +101,8 @@ func (rs *Rollbacks) deployUnderWay(caller auth.Caller, name string) (*topology.
 	}
 	switch d := t.Deploy; {
 	case t.Base.Status == wire.TopologyStatus_KILLED:
-		return nil, refusef("topology %s has been killed, and is not gone yet; `nimbo wait %s --for gone` returns once it can be rolled back", t.ID, name)
+		return nil, refusef("topology %s has been killed, and is not gone yet; `%s` returns once it can be rolled back",
+			t.ID, hint.Command("wait --for gone", name))
 	case !d.UnderWay():
 		return nil, nil
 	case d.Name != name:
@@ -112,7 +114,7 @@ func (rs *Rollbacks) deployUnderWay(caller auth.Caller, name string) (*topology.
 func (rs *Rollbacks) turnBack(caller auth.Caller, d *topology.Deploy) (Rollback, error) {
 	turned, err := rs.deploys.TurnBack(d.Name, "It was turned back by "+caller.String())
 	if errors.Is(err, errNoDeploy) || topology.IsNotAlive(err) {
-		return Rollback{}, refusef("the deploy of %s has just ended; `nimbo releases %s` shows what is running", d.New, d.Name)
+		return Rollback{}, refusef("the deploy of %s has just ended; `%s` shows what is running", d.New, hint.Command("releases", d.Name))
 	} else if err != nil {
 		return Rollback{}, err
 	}
@@ -148,6 +150,7 @@ func (rs *Rollbacks) find(caller auth.Caller, name string, number int) (topology
 
 // chooseRelease picks from a name's versions, which are newest first. To a caller that may not read one, it does not exist.
 func chooseRelease(versions []stored.Version, name string, number int, authorize func(stored.Version, auth.Class) error) (stored.Version, error) {
+	list := hint.Command("releases", name)
 	var denied error
 	for _, v := range versions {
 		wanted := v.Number == number || number == 0 && !v.Running
@@ -162,7 +165,7 @@ func chooseRelease(versions []stored.Version, name string, number int, authorize
 		case v.Running:
 			return v, refusef("release %d of %s is the one that is running", v.Number, name)
 		case number == 0 && slices.ContainsFunc(versions, unreadableAndLater):
-			return v, refusef("the latest release of %s cannot be read; choose one of those that `nimbo releases %s` lists", name, name)
+			return v, refusef("the latest release of %s cannot be read; choose one of those that `%s` lists", name, list)
 		}
 		return v, nil
 	}
@@ -170,7 +173,7 @@ func chooseRelease(versions []stored.Version, name string, number int, authorize
 	case denied != nil:
 		return stored.Version{}, denied
 	case number == 0:
-		return stored.Version{}, refusef("%s has no earlier release to go back to; `nimbo releases %s` lists what is kept", name, name)
+		return stored.Version{}, refusef("%s has no earlier release to go back to; `%s` lists what is kept", name, list)
 	}
-	return stored.Version{}, refusef("%s has no release %d; `nimbo releases %s` lists those that it has", name, number, name)
+	return stored.Version{}, refusef("%s has no release %d; `%s` lists those that it has", name, number, list)
 }

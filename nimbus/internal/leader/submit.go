@@ -233,8 +233,7 @@ func (s *Submissions) start(t *snapshot, records stored.Records) error {
 	s.table.add(t, t, topology.Verdict{})
 	s.fence.log.Info("topology submitted", "topology", t.ID, "status", t.Base.Status)
 	if t.Deploy != nil {
-		s.deploys.logStep(t.Deploy, t.Deploy.Step())
-		crashpoint.At("deploy.starting")
+		s.deploys.entered(t.Deploy, t.Deploy.Step())
 		s.deploys.follow(t.Deploy)
 	}
 

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -148,6 +149,13 @@ func (t *Table) find(id string) *entry {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.live[id]
+}
+
+// findOrRemoved is find, but also returns a killed topology whose manifest has yet to say that it is gone.
+func (t *Table) findOrRemoved(id string) *entry {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return cmp.Or(t.live[id], t.removed[id])
 }
 
 // ids returns those of the topologies that are live or being submitted.

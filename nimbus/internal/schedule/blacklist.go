@@ -138,7 +138,7 @@ func (p policy) advance(s Snapshot, dead []assignment.Slot) Blacklist {
 func (r *record) observe(s *wire.SupervisorInfo, now time.Time, tolerance time.Duration) bool {
 	r.host, r.seen = s.Hostname, now
 	lacking := func(port int64) bool { return !slices.Contains(s.Meta, port) }
-	if now.Sub(r.complete) <= tolerance && slices.ContainsFunc(r.ports, lacking) {
+	if now.Sub(r.complete) <= tolerance && !slices.Equal(r.ports, s.Meta) && slices.ContainsFunc(r.ports, lacking) {
 		return false
 	}
 	r.ports, r.complete = s.Meta, now

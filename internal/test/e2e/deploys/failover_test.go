@@ -23,6 +23,8 @@ func TestNextLeaderEndsADeployFromAnyPhase(t *testing.T) {
 		"probation":                   {point: "probation", phases: passed},
 		"probation of a bad version":  {point: "probation", crashes: "after the switch", phases: failed},
 		"finishing":                   {point: "finishing", phases: passed},
+		"done":                        {point: "done", phases: passed},
+		"failed":                      {point: "failed", crashes: "at once", phases: "starting, rolling back, failed"},
 		"rolling back":                {point: "rolling-back", crashes: "after the switch", phases: failed},
 		"probation after stopping":    {point: "probation", slots: 2, phases: passed},
 		"rolling back after stopping": {point: "rolling-back", slots: 2, crashes: "at once", phases: failed},

@@ -26,7 +26,7 @@ var (
 
 func TestEveryCrashPointHasACase(t *testing.T) {
 	t.Parallel()
-	module, call := os.DirFS("../../../.."), regexp.MustCompile(`crashpoint\.At\(([^)]*)\)`)
+	module, call := os.DirFS("../../../.."), regexp.MustCompile(`crashpoint\.At\("?([^")]*)`)
 	var found []string
 	drive.Must(t, fs.WalkDir(module, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), ".") {
@@ -36,11 +36,12 @@ func TestEveryCrashPointHasACase(t *testing.T) {
 		}
 		source, err := fs.ReadFile(module, path)
 		for _, match := range call.FindAllSubmatch(source, -1) {
-			found = append(found, strings.Trim(string(match[1]), `"`))
+			found = append(found, string(match[1]))
 		}
 		return err
 	}))
 	tested := slices.Concat(commitPoints, collectPoints, initPoints, recoverPoints, submitPoints, changePoints, cleanupPoints, restorePoints)
+	tested = append(tested, "deploy.") // and a phase, each of which has a case in package deploys
 	slices.Sort(found)
 	slices.Sort(tested)
 	drive.Equal(t, "the crash points in the source", slices.Compact(found), slices.Compact(tested))

@@ -1,4 +1,5 @@
-package dashboard
+// Package hint makes the commands that pages and messages suggest.
+package hint
 
 import (
 	"regexp"
@@ -9,9 +10,9 @@ import (
 
 var plainWord = regexp.MustCompile(`^[\w-]+$`)
 
-// command returns a line that can be pasted into a shell: nimbo, the words, and a topology's name. A Java Nimbus admits
+// Command returns a line that can be pasted into a shell: nimbo, the words, and a topology's name. A Java Nimbus admits
 // names with almost any character. The line is empty for one that a terminal would act on, or that shells quote differently.
-func command(words, name string) string {
+func Command(words, name string) string {
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, `\`) {
 		return ""
 	}

@@ -1,4 +1,4 @@
-package dashboard
+package hint
 
 import (
 	"os/exec"
@@ -14,14 +14,14 @@ func TestCommandGivesAShellTheNameAsOneArgument(t *testing.T) {
 		if strings.HasPrefix(name, "-") {
 			want = "<describe><--><" + name + ">"
 		}
-		line := command("describe", name)
+		line := Command("describe", name)
 		got, err := exec.CommandContext(t.Context(), "sh", "-c", `nimbo() { printf '<%s>' "$@"; }; `+line).CombinedOutput()
 		if err != nil || string(got) != want {
 			t.Errorf("%s gave %q, %v; want %q", line, got, err, want)
 		}
 	}
 	for _, name := range []string{"a\nb", "a\tb", "\x1b[201~", `a\`, "\xff"} {
-		if line := command("describe", name); line != "" {
+		if line := Command("describe", name); line != "" {
 			t.Errorf("name %q has the command %q", name, line)
 		}
 	}
