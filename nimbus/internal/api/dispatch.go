@@ -146,14 +146,15 @@ func (r *request) find(c *call) (err error) {
 		}
 		source = c.term.Topologies
 	}
+	lookUp := source.ByID
 	if r.row.about == topologyName {
-		c.topology, err = source.ByName(c.ctx, r.subject)
-	} else {
-		c.topology, err = source.ByID(c.ctx, r.subject)
+		lookUp = source.ByName
 	}
+	c.topology, err = lookUp(c.ctx, r.subject)
 	// A summary tells nothing that an update of the blobs could change at once.
 	if err == nil && c.term != nil && r.row.who != auth.ClusterUsers {
-		c.topology = c.term.Follower.Refresh(c.ctx, c.topology)
+		c.term.Follower.Refresh(c.ctx, c.topology)
+		c.topology, err = lookUp(c.ctx, r.subject) // meanwhile a deploy may have given the name to another
 	}
 	return err
 }

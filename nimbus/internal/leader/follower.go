@@ -30,18 +30,17 @@ type Follower struct {
 	again   loop.Signal
 }
 
-// Refresh returns the topology as its blobs say now, so that a client finds its own update on the leader too.
-func (f *Follower) Refresh(ctx context.Context, t *topology.Topology) *topology.Topology {
+// Refresh brings a topology up to date with its blobs, so that a client finds its own update on the leader too.
+func (f *Follower) Refresh(ctx context.Context, t *topology.Topology) {
 	e := f.table.find(t.ID)
 	if e == nil || t.Definition == nil && !stored.Damaged(t.Problem) { // the bucket would only be asked in vain again
-		return t
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, refreshWait)
 	defer cancel()
 	if definition, _ := f.definitions.Get(ctx, t.ID); definition != t.Definition {
 		_ = f.refresh(ctx, e) // what cannot be read stays as it was
 	}
-	return &e.now.Load().Topology
 }
 
 // read gives topologies that were found in ZooKeeper what their blobs say.
