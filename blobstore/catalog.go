@@ -96,7 +96,7 @@ func (s *Store) updateCatalog(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.replay(commits)
+		c.replay(commits, s.twins)
 		if int64(len(commits)) == behind {
 			c.revision = h.Revision
 			c.exactAt = look
@@ -116,6 +116,7 @@ func (s *Store) updateCatalog(ctx context.Context) error {
 		c.readTime = time.Since(began)
 	}
 	c.records = records
+	s.twins.reset(records)
 	c.revision = h.Revision
 	return nil
 }
@@ -194,9 +195,14 @@ func (c *catalog) find(key string) (int, bool) {
 	return slices.BinarySearchFunc(c.records, key, func(r *Record, key string) int { return strings.Compare(r.Key, key) })
 }
 
-func (c *catalog) replay(commits []*Record) {
+func (c *catalog) replay(commits []*Record, twins *twins) {
 	for _, r := range commits {
-		switch i, found := c.find(r.Key); {
+		i, found := c.find(r.Key)
+		if found {
+			twins.replace(c.records[i], nil)
+		}
+		twins.replace(nil, r)
+		switch {
 		case found && r.Deleted:
 			c.records = slices.Delete(c.records, i, i+1)
 		case found:

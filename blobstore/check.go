@@ -209,7 +209,7 @@ func (c *checker) uploadAgain(ctx context.Context, r *Record) error {
 		if content.SHA256 != r.SHA256 {
 			return Record{}, fmt.Errorf("the copy in %s is damaged too", c.Copies)
 		}
-		if v.current == nil || v.current.Content != r.Content {
+		if v.current == nil || v.current.Object != r.Object {
 			return Record{}, ErrChanged
 		}
 		return v.current.withContent(content), nil

@@ -70,8 +70,10 @@ func TestCollectionSparesAnUploadUntilItsLeaseExpires(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		ctx, s := t.Context(), site.impatient()
 		whole, partial := writing(t, s, []byte("x")), writing(t, s, noise(partSize+1))
-		ok(t, whole.finishObject(must(whole.object())))
-		partial.parts.Wait()
+		whole.seal()
+		must(whole.finishObject())
+		partial.seal()
+		must(partial.send())
 		if c := collect(t, s); c != (Collected{}) {
 			t.Fatalf("collected %+v of uploads under way", c)
 		}

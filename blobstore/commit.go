@@ -94,6 +94,9 @@ func (s *Store) apply(ctx context.Context, t *transaction) (_ []*Record, err err
 	if err != nil {
 		return nil, err
 	}
+	for _, r := range t.records { // before the catalog has them, since the same bytes often come again at once
+		s.twins.replace(nil, r)
+	}
 	return t.records, nil
 }
 

@@ -66,7 +66,8 @@ func TestClosedUploadLeavesNothing(t *testing.T) {
 		ctx, s := t.Context(), site.open()
 		w := writing(t, s, noise(partSize+1))
 		object := must(w.object())
-		w.parts.Wait()
+		w.seal()
+		must(w.send())
 		ok(t, w.Close())
 		wantCounts(t, s, 0, 0)
 		left := slices.Concat(must(s.bucket.Unfinished(ctx, objectName(object))),

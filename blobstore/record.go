@@ -34,6 +34,8 @@ type Content struct {
 	Size   int64  `json:"size,omitempty"`
 	SHA256 string `json:"sha256,omitempty"`
 	CRC32C uint32 `json:"crc32c,omitempty"`
+	// LeadCRC32C is that of the first 8 MiB of a larger content, or 0. It only helps to recognise an upload of it early.
+	LeadCRC32C uint32 `json:"lead_crc32c,omitempty"`
 }
 
 // Describe reads r to its end, and returns its size and checksums.

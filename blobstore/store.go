@@ -40,6 +40,7 @@ type Store struct {
 	commits   commitQueue
 	backlog   backlog
 	catalog   catalog
+	twins     *twins
 	collector collector
 	// logged is when commits were seen in the log.
 	logged timeline
@@ -61,6 +62,7 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
 		clientWait: cmp.Or(settings.SocketTimeout, defaultClientWait),
 		catalog:    catalog{lock: semaphore.NewWeighted(1)},
+		twins:      newTwins(),
 	}
 	s.addGauges()
 	return s, nil

@@ -6,12 +6,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"hash/crc32"
 	"io"
 	"math"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/internal/coord"
@@ -40,22 +41,28 @@ type Writer struct {
 	fail   context.CancelCauseFunc
 	object func() (string, error) // waits for the lease
 	begin  func() (bucket.Multipart, error)
+	// earlyTwin returns the twin that the first part leads to, or nil.
+	earlyTwin func() *Content
+	// send puts the bytes in the bucket, all but the joining of the parts, and returns their SHA-256.
+	send func() (string, error)
 
-	size      int64
-	sha       hash.Hash
-	crc       uint32
-	part      bucket.Part // the one being filled
-	parts     sync.WaitGroup
-	slots     chan struct{}
-	committed bool
+	// These do not change once the last part is in parts.
+	size int64
+	crc  uint32
+	lead uint32      // of the first part, once a second has begun
+	part bucket.Part // the one being filled
+
+	parts      partLog
+	sealed     bool
+	compared   map[string]bool // the objects that are not its twin
+	background sync.WaitGroup
+	committed  bool
 }
 
 // NewWriter starts an upload through an empty spool, which has to stay open until the Writer is closed.
 func (s *Store) NewWriter(spool spoolFile) *Writer {
-	w := &Writer{
-		store: s, spool: spool, sha: sha256.New(),
-		part: bucket.Part{Number: 1}, slots: make(chan struct{}, parallelParts),
-	}
+	w := &Writer{store: s, spool: spool, part: bucket.Part{Number: 1}, compared: map[string]bool{}, earlyTwin: func() *Content { return nil }}
+	w.send = sync.OnceValues(w.sendAndHash)
 	w.ctx, w.fail = context.WithCancelCause(context.Background())
 	// Not cancelled with the upload: Close has to learn whether there is a lease to revoke.
 	w.object = sync.OnceValues(func() (object string, err error) {
@@ -86,7 +93,7 @@ func (s *Store) NewWriter(spool spoolFile) *Writer {
 	return w
 }
 
-// Write appends to the spool and never waits for the bucket. After a failure, here or in the background, the Writer
+// Write appends to the spool, and waits neither for the bucket nor for hashing. After a failure, here or in the background, the Writer
 // returns that first error from every call.
 func (w *Writer) Write(p []byte) (int, error) {
 	if w.size+int64(len(p)) > maxBlobSize {
@@ -99,15 +106,15 @@ func (w *Writer) Write(p []byte) (int, error) {
 	if w.ctx.Err() != nil {
 		return 0, context.Cause(w.ctx)
 	}
-	w.sha.Write(p)
 	w.crc = crc32.Update(w.crc, castagnoli, p)
 	for rest := p; len(rest) > 0; {
 		if w.size-w.part.Offset == partSize {
-			w.sendPart()
+			w.nextPart()
 		}
 		n := min(int64(len(rest)), w.part.Offset+partSize-w.size)
 		w.part.CRC32C = crc32.Update(w.part.CRC32C, castagnoli, rest[:n])
-		w.size, rest = w.size+n, rest[n:]
+		w.size += n
+		rest = rest[n:]
 	}
 	return len(p), nil
 }
@@ -126,22 +133,97 @@ func (s *Store) commitFile(ctx context.Context, file io.ReaderAt, c *change, nex
 	return w.commit(ctx, c, next)
 }
 
-// sendPart uploads the part being filled in the background, and starts the next.
-func (w *Writer) sendPart() {
+// nextPart ends the part being filled. After the first, the upload goes on in the background: it is compared with the
+// objects that begin alike, and sent from when it has proved to be none of them.
+func (w *Writer) nextPart() {
+	if w.part.Number == 1 {
+		w.lead = w.part.CRC32C
+		w.earlyTwin = sync.OnceValue(func() *Content { return w.firstTwin(distinctContents(w.store.twins.likeLead(w.lead))) })
+		w.background.Go(func() {
+			if w.earlyTwin() == nil {
+				_, _ = w.send() // which fails the Writer
+			}
+		})
+	}
+	w.endPart(false)
+	w.part = bucket.Part{Number: w.part.Number + 1, Offset: w.size}
+}
+
+func (w *Writer) endPart(last bool) {
 	part := w.part
 	part.Body = io.NewSectionReader(w.spool, part.Offset, w.size-part.Offset)
-	w.part = bucket.Part{Number: part.Number + 1, Offset: w.size}
-	w.parts.Go(func() {
-		w.slots <- struct{}{}
-		defer func() { <-w.slots }()
-		upload, err := w.begin()
-		if err == nil && w.ctx.Err() == nil {
-			err = w.store.rideOut(w.ctx, func() error { return upload.Put(w.ctx, part) })
-		}
+	w.parts.add(part, last)
+}
+
+// seal says that no more will be written.
+func (w *Writer) seal() {
+	if !w.sealed {
+		w.sealed = true
+		w.endPart(true)
+	}
+}
+
+// inParts reports whether a sealed upload is too large for one request.
+func (w *Writer) inParts() bool { return w.part.Number > 1 }
+
+// content describes a sealed upload, but for its SHA-256.
+func (w *Writer) content(object string) Content {
+	return Content{Object: object, Size: w.size, CRC32C: w.crc, LeadCRC32C: w.lead}
+}
+
+// sendAndHash follows the parts to the last. Both jobs read the spool, so neither delays the client or the other.
+func (w *Writer) sendAndHash() (string, error) {
+	sha := sha256.New()
+	var jobs errgroup.Group
+	jobs.SetLimit(1 + parallelParts)
+	start := func(job func() error) {
+		jobs.Go(func() error {
+			if err := job(); err != nil {
+				w.fail(err)
+			}
+			return nil
+		})
+	}
+	start(func() error { return w.hashParts(sha) })
+	for part := range w.parts.all(w.ctx) {
+		start(func() error { return w.sendPart(part) })
+	}
+	_ = jobs.Wait()
+	return hex.EncodeToString(sha.Sum(nil)), context.Cause(w.ctx)
+}
+
+// hashParts checks what it reads against the checksums of what was received, so the hash is never that of a damaged spool.
+func (w *Writer) hashParts(sha io.Writer) error {
+	for part := range w.parts.all(w.ctx) {
+		var crc uint32
+		err := eachBlock(part.Body, func(block []byte) error {
+			crc = crc32.Update(crc, castagnoli, block)
+			_, _ = sha.Write(block)
+			return w.ctx.Err()
+		})
 		if err != nil {
-			w.fail(err)
+			return fmt.Errorf("read the spool: %w", err)
 		}
-	})
+		if crc != part.CRC32C {
+			return fmt.Errorf("%w: the spool has other bytes than were written to it", ErrCorrupt)
+		}
+	}
+	return nil
+}
+
+func (w *Writer) sendPart(part bucket.Part) error {
+	object, err := w.object()
+	if err != nil {
+		return err
+	}
+	if w.parts.isSingle() {
+		return w.store.rideOut(w.ctx, func() error { return w.store.bucket.Put(w.ctx, objectName(object), part.Body, part.CRC32C) })
+	}
+	upload, err := w.begin()
+	if err != nil {
+		return err
+	}
+	return w.store.rideOut(w.ctx, func() error { return upload.Put(w.ctx, part) })
 }
 
 // Create commits what was written as a new key.
@@ -163,6 +245,13 @@ func (w *Writer) Update(ctx context.Context, key string, conditions ...coord.Op)
 
 // commit completes c with the content.
 func (w *Writer) commit(ctx context.Context, c *change, next func(view, Content) (Record, error)) (*Record, error) {
+	w.seal()
+	stop := context.AfterFunc(ctx, func() { w.fail(context.Cause(ctx)) })
+	shared, err := w.share(ctx, *c, next)
+	stop()
+	if !errors.Is(err, errTwinGone) {
+		return shared, err
+	}
 	if err := w.finish(ctx, c, next); err != nil {
 		return nil, err
 	}
@@ -174,15 +263,12 @@ func (w *Writer) commit(ctx context.Context, c *change, next func(view, Content)
 // finish puts the last bytes in the bucket, and makes c trade the lease for a record of the content.
 func (w *Writer) finish(ctx context.Context, c *change, next func(view, Content) (Record, error)) error {
 	defer context.AfterFunc(ctx, func() { w.fail(context.Cause(ctx)) })()
-	object, err := w.object()
-	if err == nil {
-		err = w.finishObject(object)
-	}
+	w.seal()
+	content, err := w.finishObject()
 	if err != nil {
 		w.fail(err)
 		return context.Cause(w.ctx)
 	}
-	content := Content{Object: object, Size: w.size, SHA256: hex.EncodeToString(w.sha.Sum(nil)), CRC32C: w.crc}
 	c.conditions = append([]coord.Op{w.consumeLease()}, c.conditions...)
 	c.next = func(v view) (Record, error) { return next(v, content) }
 	return nil
@@ -203,27 +289,25 @@ func (w *Writer) concluded(key string, err error) error {
 	return err
 }
 
-func (w *Writer) finishObject(object string) error {
-	if w.ctx.Err() != nil {
-		return w.ctx.Err()
+func (w *Writer) finishObject() (Content, error) {
+	sha, err := w.send()
+	if err != nil {
+		return Content{}, err
 	}
-	if w.part.Number == 1 {
-		body := io.NewSectionReader(w.spool, 0, w.size)
-		return w.store.rideOut(w.ctx, func() error { return w.store.bucket.Put(w.ctx, objectName(object), body, w.crc) })
+	object, _ := w.object() // send has needed it
+	content := w.content(object)
+	content.SHA256 = sha
+	if !w.inParts() {
+		return content, nil
 	}
-	w.sendPart()
-	w.parts.Wait()
-	upload, err := w.begin()
-	if err = errors.Join(err, w.ctx.Err()); err != nil {
-		return err
-	}
-	return w.store.rideOut(w.ctx, func() error { return upload.Complete(w.ctx) })
+	upload, _ := w.begin()
+	return content, w.store.rideOut(w.ctx, func() error { return upload.Complete(w.ctx) })
 }
 
 // Close ends the upload, and removes it from the bucket unless it was committed. What it cannot remove is collected later.
 func (w *Writer) Close() error {
 	w.fail(errors.New("the upload is closed"))
-	w.parts.Wait()
+	w.background.Wait()
 	object, _ := w.object()
 	if w.committed || object == "" {
 		return nil

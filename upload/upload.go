@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -154,8 +155,25 @@ func (t *Transfers) appendTo(ctx context.Context, table *sessions[*upload], sess
 func (t *Transfers) finish(ctx context.Context, table *sessions[*upload], session string) error {
 	return t.step(ctx, table, session, func(u *upload) (bool, error) {
 		_, err := u.commit(ctx)
+		if errors.Is(err, blobstore.ErrExists) && t.raceIsMoot(ctx, u) {
+			err = nil
+		}
 		return err == nil, err
 	})
+}
+
+// raceIsMoot reports whether an upload that has lost its key to another may count as done. Storm's client names an
+// artifact's key after the artifact, so two submits can bring the same one at once. Nothing of the winner's blob changes.
+func (t *Transfers) raceIsMoot(ctx context.Context, u *upload) bool {
+	if !strings.HasPrefix(u.key, "dep-") {
+		return false
+	}
+	winner, err := t.store.GetFor(ctx, u.key, blobstore.Read)
+	if err != nil || winner.Size != u.size.Load() {
+		return false
+	}
+	own, err := blobstore.Describe(io.NewSectionReader(u.spool, 0, winner.Size))
+	return err == nil && own.SHA256 == winner.SHA256 && t.store.MakeDurable(ctx, winner) == nil
 }
 
 // step runs one call of an upload. A failed upload gives its disk space back, but its session stays and repeats the

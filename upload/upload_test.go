@@ -69,6 +69,29 @@ func TestOneOfRacingCreatesWins(t *testing.T) {
 	equal(t, "winners", winners, 1)
 }
 
+func TestRacingUploadsOfOneArtifactBothGoOn(t *testing.T) {
+	n := alone(t)
+	for name, c := range map[string]struct {
+		key, content string
+		rights       blobstore.Rights // that the loser has
+		want         error
+	}{
+		"the same bytes":      {"dep-same.jar", "artifact", blobstore.Read, nil},
+		"other bytes":         {"dep-other.jar", "artefact", blobstore.Read, blobstore.ErrExists},
+		"a blob of another's": {"dep-private.jar", "artifact", blobstore.Write, blobstore.ErrExists},
+		"no artifact":         {"key", "artifact", blobstore.Read, blobstore.ErrExists},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bob := as(t, "bob")
+			session := n.creating(bob, c.key, c.content)
+			winner := n.put(c.key, "artifact", granting("bob", c.rights))
+			is(t, n.Finish(bob, session), c.want)
+			equal(t, "revision", must(n.store.Get(t.Context(), c.key)).Revision, winner.Revision)
+		})
+	}
+	await(t, "the losers' leases to go", func() bool { return n.leases() == 0 })
+}
+
 func TestFailedUploadRepeatsItsErrorUntilCancelled(t *testing.T) {
 	n := alone(t)
 	ctx := t.Context()

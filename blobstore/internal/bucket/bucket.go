@@ -80,6 +80,8 @@ type Bucket interface {
 	Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error)
 	// Stat describes an object.
 	Stat(ctx context.Context, name string) (Entry, error)
+	// CheckEncryption fails unless an object is encrypted as one written now would be: in the same way, with the same key.
+	CheckEncryption(ctx context.Context, name string) error
 	// List yields the objects that start with prefix and sort above after, in any order and some perhaps twice. An error
 	// is the last item. After is no object's name, and unless it is empty, objects in deeper directories may be missed.
 	List(ctx context.Context, prefix, after string) iter.Seq2[Entry, error]

@@ -96,6 +96,9 @@ func (d *directory) Stat(ctx context.Context, name string) (entry Entry, err err
 	return entry, err
 }
 
+// CheckEncryption has nothing to check, since a directory encrypts nothing.
+func (d *directory) CheckEncryption(context.Context, string) error { return nil }
+
 func (d *directory) Get(ctx context.Context, name string, offset, length int64) (body io.ReadCloser, err error) {
 	err = d.do(ctx, "read", name, func() error {
 		file, err := os.Open(d.path(name))

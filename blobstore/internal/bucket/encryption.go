@@ -2,9 +2,11 @@ package bucket
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
@@ -25,17 +27,47 @@ func encryptionOf(config Config) (sse encrypt.ServerSide, err error) {
 }
 
 // encryptionGuard fails a PUT unless the reply confirms the encryption that it asked for. Some servers ignore the request.
-type encryptionGuard struct{ next http.RoundTripper }
+type encryptionGuard struct {
+	next http.RoundTripper
+	// latest is how the last whole object was encrypted. Unlike the settings, that shows the bucket's default too.
+	latest *atomic.Pointer[encryption]
+}
+
+// encryption is what a store says of how it has encrypted an object.
+type encryption struct{ method, key string }
+
+func encryptionIn(reply http.Header) encryption {
+	return encryption{method: reply.Get(encrypt.SseGenericHeader), key: reply.Get(encrypt.SseKmsKeyID)}
+}
+
+func (s *s3) CheckEncryption(ctx context.Context, name string) error {
+	if s.latestEncryption.Load() == nil {
+		probe := newProbeName()
+		if err := WriteAll(ctx, s, probe, []byte(probeContent)); err != nil {
+			return err
+		}
+		_ = tidy(ctx, probe, s.Delete) // nothing trips over a probe that stays
+	}
+	return s.do(ctx, "check encryption of", name, func(ctx context.Context, key string) error {
+		info, err := s.head(ctx, key)
+		if err == nil && encryptionIn(info.Metadata) != *s.latestEncryption.Load() {
+			return final{errors.New("it is not encrypted as new objects are")}
+		}
+		return err
+	})
+}
 
 func (g encryptionGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := g.next.RoundTrip(request)
-	asked := request.Header.Get(encrypt.SseGenericHeader)
-	if err != nil || asked == "" || request.Method != http.MethodPut || response.StatusCode != http.StatusOK {
+	if err != nil || request.Method != http.MethodPut || response.StatusCode != http.StatusOK {
 		return response, err
 	}
 	if err := confirm(request.Header, response.Header); err != nil {
 		_ = response.Body.Close()
 		return nil, err
+	}
+	if !request.URL.Query().Has("uploadId") {
+		g.latest.Store(new(encryptionIn(response.Header)))
 	}
 	return response, nil
 }
@@ -57,7 +89,7 @@ func (s *s3) confirmUpload(ctx context.Context, name string) error {
 }
 
 func confirm(asked, got http.Header) error {
-	if want := asked.Get(encrypt.SseGenericHeader); got.Get(encrypt.SseGenericHeader) != want {
+	if want := asked.Get(encrypt.SseGenericHeader); want != "" && got.Get(encrypt.SseGenericHeader) != want {
 		return misconfigured("the server ignores nimbo.s3.encryption: it took a write without confirming %s", want)
 	}
 	return nil

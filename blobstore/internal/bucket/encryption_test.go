@@ -66,6 +66,20 @@ func TestSecureServer(t *testing.T) {
 			}
 		})
 	}
+	t.Run("objects of other settings", func(t *testing.T) {
+		configs := []Config{under("mixed", "", ""), under("mixed", "sse-s3", ""), under("mixed", "sse-kms", testbed.KMSKey)}
+		for i, writer := range configs {
+			for way, write := range writes {
+				name := fmt.Sprint(way, i)
+				must(t, write(t, open(t, writer), name, random(100)))
+				for j, reader := range configs {
+					if err := open(t, reader).CheckEncryption(t.Context(), name); (err == nil) != (i == j) {
+						t.Errorf("%s with %q, checked with %q: %v", way, writer.Encryption, reader.Encryption, err)
+					}
+				}
+			}
+		}
+	})
 	t.Run("unknown key", func(t *testing.T) { wantWritesRefused(t, under("x", "sse-kms", "other"), "nimbo.s3.kms.key.id") })
 	t.Run("authority", func(t *testing.T) { testAuthority(t, under("ca", "", "")) })
 

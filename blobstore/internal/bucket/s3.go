@@ -32,6 +32,8 @@ type s3 struct {
 	backoff    time.Duration // before the first retry
 	lanes      lanes
 	date       atomic.Pointer[time.Time] // of the latest reply
+	// latestEncryption is nil until an object has been written.
+	latestEncryption atomic.Pointer[encryption]
 
 	route                    learned[route]
 	objectMethod, partMethod learned[method]
@@ -77,7 +79,7 @@ func openS3(u *url.URL, config Config) (_ Bucket, err error) {
 	if config.Measure != nil {
 		transport = config.Measure(transport)
 	}
-	s.transport = encryptionGuard{transport}
+	s.transport = encryptionGuard{next: transport, latest: &s.latestEncryption}
 	s.client, err = s.newClient(defaultRegion)
 	return s, err
 }
