@@ -195,9 +195,9 @@ func TestLinkSharesTheObject(t *testing.T) {
 func TestAnotherProcessFinishesTheCopying(t *testing.T) {
 	onBoth(t, func(t *testing.T, site *site) {
 		ctx, s := t.Context(), site.open()
-		create(t, s, "a", "")
-		ok(t, s.bucket.Delete(ctx, recordName(create(t, s, "b", ""))))
-		create(t, s, "c", "")
+		create(t, s, "a", "1")
+		ok(t, s.bucket.Delete(ctx, recordName(create(t, s, "b", "2"))))
+		create(t, s, "c", "3")
 
 		site.settings.Store.Retention = 0
 		ok(t, site.open().tidyLog(ctx))

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"os"
@@ -59,6 +60,33 @@ func newContent(t *testing.T, size int) *content {
 	c := &content{drive.Noise(size), filepath.Join(t.TempDir(), "content")}
 	drive.Must(t, os.WriteFile(c.path, c.data, 0o644))
 	return c
+}
+
+// stampSize is how many of a content's first bytes tell its versions apart.
+const stampSize = 8
+
+// renew makes it bytes that no server has seen, since Nimbo stores equal content once.
+func (c *content) renew(t *testing.T) {
+	_, _ = rand.Read(c.data[:stampSize])
+	file, err := os.OpenFile(c.path, os.O_WRONLY, 0)
+	drive.Must(t, err)
+	defer file.Close()
+	_, err = file.Write(c.data[:stampSize])
+	drive.Must(t, err)
+}
+
+// forEach returns a directory that has a new version of it for each key. The driver takes that in place of a file.
+func (c *content) forEach(t *testing.T, keys []string) string {
+	if len(keys) == 1 {
+		c.renew(t)
+		return c.path
+	}
+	dir := t.TempDir()
+	for _, key := range keys {
+		c.renew(t)
+		drive.Must(t, os.WriteFile(filepath.Join(dir, key), c.data, 0o644))
+	}
+	return dir
 }
 
 func TestSideBySide(t *testing.T) {

@@ -23,6 +23,7 @@ func quiet() { syscall.Sync() }
 // withBig has a big blob stored while it repeats the work.
 func (s *session) withBig(once func(key string) float64) []float64 {
 	key, purge := s.name(), s.noteObjects()
+	s.big.renew(s.t)
 	s.java.time("upload", s.big.path, key)
 	quiet()
 	samples := repeat(2, func() float64 { return once(key) })
@@ -83,36 +84,48 @@ const smallBatch = 100
 // createAndDelete returns the median time that n blobs took to create.
 func (s *session) createAndDelete(c *content, n int) time.Duration {
 	keys, purge := s.manyNames(n), s.noteObjects()
+	files := c.forEach(s.t, keys)
 	quiet()
-	took := s.java.onKeys("upload", c.path, keys)
-	s.checkBlobs(c, keys)
+	took := s.java.onKeys("upload", files, keys)
+	s.checkBlobs(c, files, keys)
 	s.java.time("delete", keys...)
 	purge(c, n)
 	return took
 }
 
 // checkBlobs reads the latest uploads back. The idle server keeps only their lengths.
-func (s *session) checkBlobs(c *content, keys []string) {
+func (s *session) checkBlobs(c *content, files string, keys []string) {
 	if s.server == idle {
 		drive.Equal(s.t, "the length of the last upload", s.idle.uploaded.Load(), int64(len(c.data)))
 		return
 	}
-	s.java.onKeys("download", c.path, keys)
+	s.java.onKeys("download", files, keys)
 }
 
 // uploadJar checks each jar where it is stored, since no call reads the inbox.
 func (s *session) uploadJar() []float64 {
 	return repeat(2, func() float64 {
-		purge := s.noteObjects()
-		quiet()
-		took, location := s.java.uploadJar(s.big)
-		if s.server == idle {
-			s.checkBlobs(s.big, nil)
-		}
-		s.purgeInbox(s.big, location)
-		purge(s.big, 1)
-		return s.big.rate(took)
+		s.big.renew(s.t)
+		defer s.noteObjects()(s.big, 1)
+		return s.sendJar()
 	})
+}
+
+// uploadJarAgain ends by checking that all of the uploads have left one object.
+func (s *session) uploadJarAgain() []float64 {
+	s.big.renew(s.t)
+	defer s.noteObjects()(s.big, 1)
+	return repeat(2, s.sendJar)
+}
+
+func (s *session) sendJar() float64 {
+	quiet()
+	took, location := s.java.uploadJar(s.big)
+	if s.server == idle {
+		s.checkBlobs(s.big, "", nil)
+	}
+	s.purgeInbox(s.big, location)
+	return s.big.rate(took)
 }
 
 // purgeInbox checks and removes a jar in Storm's inbox, where it would stay for an hour.
@@ -148,7 +161,7 @@ func (s *session) noteObjects() (purge func(c *content, n int)) {
 func (s *session) checkAndRemove(bucket, key string, c *content) {
 	got := make([]byte, len(c.data))
 	s.readRanges(bucket, key, got)
-	drive.SameBytes(s.t, "the object "+key, got, c.data)
+	drive.SameBytes(s.t, "the object "+key, got[stampSize:], c.data[stampSize:])
 	drive.Must(s.t, s.s3.Client().RemoveObject(s.t.Context(), bucket, key, minio.RemoveObjectOptions{}))
 }
 
@@ -158,9 +171,10 @@ func (s *session) bigMeta() []float64 {
 
 func (s *session) smallMeta() []float64 {
 	keys := s.manyNames(s.crowd)
-	s.java.onKeys("upload", s.small.path, keys)
+	files := s.small.forEach(s.t, keys)
+	s.java.onKeys("upload", files, keys)
 	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-	s.checkBlobs(s.small, keys[:scaled(smallBatch)])
+	s.checkBlobs(s.small, files, keys[:scaled(smallBatch)])
 	quiet()
 	return repeat(2, func() float64 { return s.meta(keys) })
 }

@@ -9,11 +9,10 @@ import (
 
 // A row is a line of the table.
 type row struct {
-	id     string // for -rows
-	title  string
-	unit   unit
-	target float64 // the least ratio to Storm that meets it
-	stage  stage
+	id    string // for -rows
+	title string
+	unit  unit
+	stage stage
 
 	work    func(*session) []float64
 	servers []string                 // that do the work
@@ -41,27 +40,32 @@ func (r *run) allRows() []row {
 	both, withIdle := []string{storm, nimbo}, []string{storm, nimbo, idle}
 	big, jar := fmt.Sprintf("%d MiB", bigSize()>>20), fmt.Sprintf("%d MiB", jarSize()>>20)
 	local := "Download " + big + ", local copy"
+	newJar := "Upload a new jar of " + big + " (`storm jar`)"
 	return []row{
-		{id: "download", title: local, unit: rate, target: 4, work: (*session).download, servers: withIdle},
-		{id: "cold", title: "Download " + big + ", empty disk", unit: rate, target: 1.5, baseline: local,
+		{id: "download", title: local, unit: rate, work: (*session).download, servers: withIdle},
+		{id: "cold", title: "Download " + big + ", empty disk", unit: rate, baseline: local,
 			work: (*session).coldDownload, servers: []string{nimbo}, direct: (*session).getRanges},
-		{id: "upload", title: "Upload " + big + ", 8 KiB chunks (`storm blobstore`)", unit: rate, target: 1.5,
+		{id: "upload", title: "Upload " + big + ", 8 KiB chunks (`storm blobstore`)", unit: rate,
 			work: (*session).upload, servers: withIdle},
-		{id: "jar", title: "Upload " + big + ", 300 KiB chunks (`storm jar`)", unit: rate, target: 1,
+		{id: "jar", title: newJar, unit: rate,
 			work: (*session).uploadJar, servers: withIdle, direct: (*session).putParts},
-		{id: "meta-big", title: "`getBlobMeta`, " + big + " blob", unit: millis, target: 100,
+		{id: "sink", title: "The same, to an S3 sink that only discards: Nimbo alone", unit: rate, baseline: newJar,
+			work: (*session).uploadJarToSink, servers: []string{nimbo}},
+		{id: "again", title: "Upload a jar of " + big + " that the server already has", unit: rate,
+			work: (*session).uploadJarAgain, servers: both},
+		{id: "meta-big", title: "`getBlobMeta`, " + big + " blob", unit: millis,
 			work: (*session).bigMeta, servers: withIdle},
-		{id: "meta-small", title: "`getBlobMeta`, small blob among " + humanize.Comma(int64(r.crowd)), unit: millis, target: 20,
+		{id: "meta-small", title: "`getBlobMeta`, small blob among " + humanize.Comma(int64(r.crowd)), unit: millis,
 			work: (*session).smallMeta, servers: withIdle, stage: crowded},
-		{id: "create", title: "Create a 1 KiB blob", unit: millis, target: 1,
+		{id: "create", title: "Create a 1 KiB blob", unit: millis,
 			work: (*session).create, servers: withIdle, direct: (*session).putSmall},
-		{id: "submit", title: "`submitTopology` call, " + jar + " jar", unit: millis, target: 10,
+		{id: "submit", title: "`submitTopology` call, " + jar + " jar", unit: millis,
 			work: (*session).submit, servers: both},
-		{id: "assign", title: "Submit until assigned", unit: millis, target: 50, work: (*session).assign, servers: both},
-		{id: "start", title: "Start until leading", unit: millis, target: 20, work: (*session).start, servers: both, stage: alone},
-		{id: "memory", title: "Resident memory, idle", unit: mebibytes, target: 4,
+		{id: "assign", title: "Submit until assigned", unit: millis, work: (*session).assign, servers: both},
+		{id: "start", title: "Start until leading", unit: millis, work: (*session).start, servers: both, stage: alone},
+		{id: "memory", title: "Resident memory, idle", unit: mebibytes,
 			work: (*session).idleMemory, servers: both, stage: beforeLoad},
-		{id: "memory", title: "Resident memory, after this load", unit: mebibytes, target: 4,
+		{id: "memory", title: "Resident memory, after this load", unit: mebibytes,
 			work: (*session).memory, servers: both, stage: afterLoad},
 	}
 }

@@ -84,14 +84,14 @@ func (s *session) manyNames(n int) []string {
 }
 
 // newNimbus prepares an empty cluster and its Nimbus, without starting it.
-func (s *session) newNimbus() *nimbus {
+func (s *session) newNimbus(overrides ...map[string]any) *nimbus {
 	if s.server == nimbo {
 		s.versions["Nimbo"] = strings.TrimPrefix(firstLine(s.t, testbed.Binary(s.t), "version"), "nimbo ")
 		c := drive.NewClusterOn(s.t, s.zooKeeper, s.s3)
 		if *nimboFlag == "" { // the rows remove killed topologies' jars from the bucket; an older Nimbo would refuse the key
 			c.Settings["nimbo.releases.keep"] = 0
 		}
-		n := c.Nimbo()
+		n := c.Nimbo(overrides...)
 		return &nimbus{process: n, addr: n.Addr, dir: n.Dir, settings: n.Settings, zk: c.ZK, cluster: c}
 	}
 	d := s.install.ProductionNimbus(s.t, testbed.Settings(s.t, s.zooKeeper, nil))

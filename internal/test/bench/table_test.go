@@ -59,15 +59,15 @@ func (u unit) format(samples []float64) string {
 // table leaves blank what was not measured.
 func table(rows []row, measured results) string {
 	var out strings.Builder
-	out.WriteString("| Work | Storm | Nimbo | Idle server | MinIO | Ratio | Target | |\n|---|---|---|---|---|---|---|---|\n")
+	out.WriteString("| Work | Storm | Nimbo | Idle server | MinIO | Ratio |\n|---|---|---|---|---|---|\n")
 	for _, r := range rows {
 		cells := []string{r.title}
 		for _, server := range servers {
 			cells = append(cells, r.unit.format(measured[cell{r.title, server}]))
 		}
-		ratio, target, verdict := "", fmt.Sprintf("%g×", r.target), ""
+		ratio := ""
 		if r.baseline != "" {
-			cells[1], target = "cannot", target+" Storm's local rate"
+			cells[1] = "as above"
 		}
 		theirs, ours := measured[cell{cmp.Or(r.baseline, r.title), storm}], measured[cell{r.title, nimbo}]
 		if len(theirs) > 0 && len(ours) > 0 {
@@ -75,21 +75,19 @@ func table(rows []row, measured results) string {
 			if r.unit == rate {
 				better = median(ours) / median(theirs)
 			}
-			if ratio, verdict = figure(better)+"×", "met"; better < r.target {
-				verdict = "**missed**"
-			}
+			ratio = figure(better) + "×"
 		}
-		fmt.Fprintf(&out, "| %s |\n", strings.Join(append(cells, ratio, target, verdict), " | "))
+		fmt.Fprintf(&out, "| %s |\n", strings.Join(append(cells, ratio), " | "))
 	}
 	return out.String()
 }
 
 func TestTable(t *testing.T) {
 	rows := []row{
-		{title: "warm", unit: rate, target: 4},
-		{title: "cold", unit: rate, target: 1.5, baseline: "warm"},
-		{title: "call", unit: millis, target: 100},
-		{title: "size", unit: mebibytes, target: 4},
+		{title: "warm", unit: rate},
+		{title: "cold", unit: rate, baseline: "warm"},
+		{title: "call", unit: millis},
+		{title: "size", unit: mebibytes},
 	}
 	lines := strings.Split(table(rows, results{
 		{"warm", storm}: {500, 300, 400}, {"warm", nimbo}: {1600}, {"warm", idle}: {3000},
@@ -98,10 +96,10 @@ func TestTable(t *testing.T) {
 		{"size", nimbo}: {20},
 	}), "\n")
 	drive.Equal(t, "the table", lines[2:], []string{
-		"| warm | 400 MiB/s (300–500) | 1,600 MiB/s | 3,000 MiB/s |  | 4.00× | 4× | met |",
-		"| cold | cannot | 500 MiB/s (400–600) |  | 1,400 MiB/s | 1.25× | 1.5× Storm's local rate | **missed** |",
-		"| call | 84.0 ms | 0.0500 ms |  |  | 1,680× | 100× | met |",
-		"| size |  | 20.0 MiB |  |  |  | 4× |  |",
+		"| warm | 400 MiB/s (300–500) | 1,600 MiB/s | 3,000 MiB/s |  | 4.00× |",
+		"| cold | as above | 500 MiB/s (400–600) |  | 1,400 MiB/s | 1.25× |",
+		"| call | 84.0 ms | 0.0500 ms |  |  | 1,680× |",
+		"| size |  | 20.0 MiB |  |  |  |",
 		"",
 	})
 }

@@ -33,6 +33,7 @@ func (s *session) prepareCluster() *drive.Supervisor {
 // withJar uploads a jar and has submit submit it. Then it checks the topology's jar, and leaves nothing big behind.
 func (s *session) withJar(jar *content, submit func(name, location string) time.Duration) float64 {
 	name, purge := s.name(), s.noteObjects()
+	jar.renew(s.t)
 	_, location := s.java.uploadJar(jar)
 	took := submit(name, location)
 

@@ -9,7 +9,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -38,7 +37,7 @@ public class Driver {
     private final NimbusClient nimbus = NimbusClient.Builder.withConf(conf).build();
     private final NimbusBlobStore store = new NimbusBlobStore();
     private final StormTopology topology;
-    private final Map<String, byte[]> files = new HashMap<>();
+    private byte[] wanted = new byte[0];
     private byte[] received = new byte[0];
 
     private Driver() {
@@ -66,8 +65,8 @@ public class Driver {
     private Object run(String[] words) throws Exception {
         List<String> rest = Arrays.asList(words).subList(2, words.length);
         return switch (words[0]) {
-            case "upload" -> each(rest, key -> upload(words[1], key));
-            case "download" -> each(rest, key -> download(words[1], key));
+            case "upload" -> each(rest, key -> upload(fileOf(words[1], key), key));
+            case "download" -> each(rest, key -> download(fileOf(words[1], key), key));
             case "delete" -> each(Arrays.asList(words).subList(1, words.length), this::delete);
             case "meta" -> meta(Long.parseLong(words[1]), rest);
             case "jar" -> jar(words[1]);
@@ -78,9 +77,14 @@ public class Driver {
         };
     }
 
-    private long upload(String file, String key) throws Exception {
+    /** A directory has a file for each key. */
+    private static Path fileOf(String path, String key) {
+        return Files.isDirectory(Path.of(path)) ? Path.of(path, key) : Path.of(path);
+    }
+
+    private long upload(Path file, String key) throws Exception {
         byte[] chunk = new byte[BLOB_CHUNK];
-        try (InputStream in = Files.newInputStream(Path.of(file))) {
+        try (InputStream in = Files.newInputStream(file)) {
             return time(() -> {
                 try (OutputStream out = store.createBlob(key, new SettableBlobMeta(BlobStoreAclHandler.WORLD_EVERYTHING))) {
                     for (int n; (n = in.read(chunk)) > 0; ) {
@@ -92,23 +96,24 @@ public class Driver {
     }
 
     /** Reads a blob into memory, and then compares it with the file. */
-    private long download(String file, String key) throws Exception {
-        if (!files.containsKey(file)) {
-            files.put(file, Files.readAllBytes(Path.of(file)));
+    private long download(Path file, String key) throws Exception {
+        int size = (int) Files.size(file);
+        if (received.length < size) {
+            received = new byte[size];
+            wanted = new byte[size];
         }
-        byte[] want = files.get(file);
-        if (received.length < want.length) {
-            received = new byte[want.length];
+        try (InputStream in = Files.newInputStream(file)) {
+            in.readNBytes(wanted, 0, size);
         }
-        Arrays.fill(received, 0, want.length, (byte) 0);
+        Arrays.fill(received, 0, size, (byte) 0);
         long took = time(() -> {
             try (InputStream in = store.getBlob(key)) {
-                if (in.readNBytes(received, 0, want.length) != want.length || in.read(new byte[1]) > 0) {
+                if (in.readNBytes(received, 0, size) != size || in.read(new byte[1]) > 0) {
                     throw new IOException(key + " is not as long as " + file);
                 }
             }
         });
-        if (!Arrays.equals(received, 0, want.length, want, 0, want.length)) {
+        if (!Arrays.equals(received, 0, size, wanted, 0, size)) {
             throw new IOException(key + " differs from " + file);
         }
         return took;

@@ -40,6 +40,7 @@ func BenchmarkSlowBucket(b *testing.B) {
 			for name, delay := range map[string]time.Duration{"near": 0, "far": s3Delay} {
 				proxy.Delay(delay)
 				key := fmt.Sprint(name, round)
+				copy(data, key+"  ") // or it would share the last one's object
 				chunks["up-"+name] = append(chunks["up-"+name], upload(b, c, key, data)...)
 				down, err := download(b.Context(), c, key, data)
 				drive.Must(b, err)

@@ -83,7 +83,7 @@ func (s *site) behave(window time.Duration) map[string]timings {
 			}
 			return err
 		},
-		"upload": func() error { return s.client.TryUpdate("small", drive.Noise(1024)) },
+		"upload": func() error { return s.client.TryUpdate("small", blobContent(int(time.Now().UnixNano()))) },
 		"switch": func() error {
 			return errors.Join(s.client.Deactivate(ctx, "topology-0"), s.client.Activate(ctx, "topology-0"))
 		},
