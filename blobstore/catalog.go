@@ -4,10 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/nimbo-project/nimbo/internal/coord"
 )
@@ -25,83 +23,145 @@ const (
 // It is right about every key that has no commit after its revision. Replaying all of those commits therefore makes its
 // records those of one revision, however long they took to read.
 type catalog struct {
-	lock  *semaphore.Weighted // which a caller can stop waiting for
-	looks atomic.Int64        // counts the readings of the head
+	mu       sync.Mutex
+	next     *refresh // that callers can still join, since it has not begun
+	updating bool
 
-	revision Revision
-	records  []*Record     // by key
-	exactAt  int64         // the look whose head the records are those of, or 0
+	// The rest belongs to the one goroutine that is updating.
+	draft    Snapshot
 	readTime time.Duration // that reading every record last took
+}
+
+// A refresh is one update of the catalog, shared by the callers that were waiting when it began.
+type refresh struct {
+	ctx     context.Context // ends when the last of them gives up
+	cancel  context.CancelFunc
+	waiting int // guarded by the catalog's lock
+
+	done     chan struct{}
+	snapshot *Snapshot
+	err      error
+}
+
+// Snapshot returns the records as of a moment during the call. It costs as much as has changed since the last one.
+func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
+	if err := s.checkComplete(ctx); err != nil {
+		return nil, err
+	}
+	r := s.joinRefresh(ctx)
+	defer s.catalog.leave(r)
+	select {
+	case <-r.done:
+		return r.snapshot, r.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // Records returns the record of every key, hidden ones too, in key order and as of the returned revision.
 func (s *Store) Records(ctx context.Context) (records []*Record, at Revision, err error) {
-	err = s.withCatalog(ctx, func(c *catalog) { records, at = slices.Clone(c.records), c.revision })
-	return records, at, err
+	snapshot, err := s.Snapshot(ctx)
+	if err != nil {
+		return nil, at, err
+	}
+	return snapshot.Under(""), snapshot.Revision, nil
 }
 
 // List returns up to limit of the keys that clients can see, in order, starting after the given one.
 func (s *Store) List(ctx context.Context, after string, limit int) (keys []string, err error) {
-	err = s.withCatalog(ctx, func(c *catalog) {
-		i, found := c.find(after)
-		if found {
-			i++
+	snapshot, err := s.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snapshot.records.Ascend(after, func(key string, r *Record) bool {
+		if len(keys) < limit && key != after && !r.Hidden() {
+			keys = append(keys, key)
 		}
-		for ; i < len(c.records) && len(keys) < limit; i++ {
-			if r := c.records[i]; !r.Hidden() {
-				keys = append(keys, r.Key)
-			}
-		}
+		return len(keys) < limit
 	})
-	return keys, err
+	return keys, nil
 }
 
-func (s *Store) withCatalog(ctx context.Context, use func(*catalog)) error {
-	if err := s.checkComplete(ctx); err != nil {
-		return err
-	}
+func (s *Store) joinRefresh(ctx context.Context) *refresh {
 	c := &s.catalog
-	looks := c.looks.Load()
-	if err := c.lock.Acquire(ctx, 1); err != nil {
-		return err
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.next == nil {
+		c.next = &refresh{done: make(chan struct{})}
+		c.next.ctx, c.next.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	}
-	defer c.lock.Release(1)
-	// Callers that have waited together share one update.
-	for c.exactAt <= looks {
-		if err := s.updateCatalog(ctx); err != nil {
-			return err
+	c.next.waiting++
+	if !c.updating {
+		c.updating = true
+		go s.runRefreshes()
+	}
+	return c.next
+}
+
+func (c *catalog) leave(r *refresh) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r.waiting--
+	if r.waiting > 0 {
+		return
+	}
+	r.cancel()
+	if c.next == r {
+		c.next = nil
+	}
+}
+
+// take returns the next refresh, or nil to end the run.
+func (c *catalog) take() *refresh {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.next
+	c.next = nil
+	c.updating = r != nil
+	return r
+}
+
+func (s *Store) runRefreshes() {
+	c := &s.catalog
+	for r := c.take(); r != nil; r = c.take() {
+		exact := false
+		for !exact && r.err == nil {
+			exact, r.err = s.updateCatalog(r.ctx)
 		}
+		if exact {
+			r.snapshot = c.draft.clone()
+		}
+		close(r.done)
 	}
-	use(c)
-	return nil
 }
 
 // updateCatalog moves the catalog's revision to the head. The records are exact only if the log had every commit.
-func (s *Store) updateCatalog(ctx context.Context) error {
+func (s *Store) updateCatalog(ctx context.Context) (exact bool, err error) {
 	c := &s.catalog
-	c.exactAt = 0
-	look := c.looks.Add(1)
 	h, err := s.readHead(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if h.Compare(c.revision) < 0 { // ZooKeeper has gone back in time, which no check may have noticed yet
+	from := c.draft.Revision
+	if h.Compare(from) < 0 { // ZooKeeper has gone back in time, which no check may have noticed yet
 		if err := s.check(ctx); err != nil {
-			return err
+			return false, err
 		}
 	}
 	var unchanged map[string]*Record
-	if behind := h.Sequence - c.revision.Sequence; h.Generation == c.revision.Generation && behind >= 0 {
+	if behind := h.Sequence - from.Sequence; h.Generation == from.Generation && behind >= 0 {
 		commits, err := s.readLog(ctx, h.Sequence-min(behind, maxReplay)+1, h.Sequence)
 		if err != nil {
-			return err
+			return false, err
 		}
-		c.replay(commits, s.twins)
+		for _, r := range commits {
+			s.twins.replace(c.draft.put(r), r)
+		}
 		if int64(len(commits)) == behind {
-			c.revision = h.Revision
-			c.exactAt = look
-			return nil
+			c.draft.Revision = h.Revision
+			return true, nil
 		}
+		c.draft.forgetChanges()
 		unchanged = s.findUnchanged(ctx, commits, h.Revision)
 	}
 	began := time.Now()
@@ -110,15 +170,14 @@ func (s *Store) updateCatalog(ctx context.Context) error {
 		err = s.checkComplete(ctx) // a recovery may have been rewriting them
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	if unchanged == nil {
 		c.readTime = time.Since(began)
 	}
-	c.records = records
+	c.draft.reset(records, h.Revision)
 	s.twins.reset(records)
-	c.revision = h.Revision
-	return nil
+	return false, nil
 }
 
 // findUnchanged returns, by node name, the catalog's records that no commit up to head has rewritten.
@@ -133,7 +192,7 @@ func (s *Store) findUnchanged(ctx context.Context, logged []*Record, head Revisi
 	}
 	listCtx, cancel := context.WithTimeout(ctx, c.readTime)
 	defer cancel()
-	entries, err := s.listRecords(listCtx, c.revision)
+	entries, err := s.listRecords(listCtx, c.draft.Revision)
 	if err != nil || len(entries) == 0 {
 		return nil
 	}
@@ -150,13 +209,13 @@ func (s *Store) findUnchanged(ctx context.Context, logged []*Record, head Revisi
 	if err != nil {
 		return nil
 	}
-	for r := head; r.Compare(c.revision) > 0 && r.Compare(h.Horizon) > 0; r.Sequence-- {
+	for r := head; r.Compare(c.draft.Revision) > 0 && r.Compare(h.Horizon) > 0; r.Sequence-- {
 		if !found[r.Sequence] { // the bucket has lost it
 			return nil
 		}
 	}
 	unchanged := map[string]*Record{}
-	for _, r := range c.records {
+	for _, r := range c.draft.Under("") {
 		if newest[keyHash(r.Key)].Compare(r.Revision) <= 0 {
 			unchanged[escapeKey(r.Key)] = r
 		}
@@ -189,26 +248,4 @@ func (s *Store) readAll(ctx context.Context, known map[string]*Record) (records 
 	})
 	slices.SortFunc(records, func(a, b *Record) int { return strings.Compare(a.Key, b.Key) })
 	return records, err
-}
-
-func (c *catalog) find(key string) (int, bool) {
-	return slices.BinarySearchFunc(c.records, key, func(r *Record, key string) int { return strings.Compare(r.Key, key) })
-}
-
-func (c *catalog) replay(commits []*Record, twins *twins) {
-	for _, r := range commits {
-		i, found := c.find(r.Key)
-		if found {
-			twins.replace(c.records[i], nil)
-		}
-		twins.replace(nil, r)
-		switch {
-		case found && r.Deleted:
-			c.records = slices.Delete(c.records, i, i+1)
-		case found:
-			c.records[i] = r
-		case !r.Deleted:
-			c.records = slices.Insert(c.records, i, r)
-		}
-	}
 }

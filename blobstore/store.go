@@ -17,8 +17,6 @@ import (
 	"log/slog"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/coord"
@@ -61,9 +59,9 @@ func Open(settings *conf.Settings, zk coord.Client, log *slog.Logger) (*Store, e
 		bucket: b, zk: zk, log: log, metrics: m,
 		retention: settings.Store.Retention, leaseTime: settings.BlobSessionExpiry,
 		clientWait: cmp.Or(settings.SocketTimeout, defaultClientWait),
-		catalog:    catalog{lock: semaphore.NewWeighted(1)},
 		twins:      newTwins(),
 	}
+	s.catalog.draft.reset(nil, Revision{})
 	s.addGauges()
 	return s, nil
 }
