@@ -97,12 +97,12 @@ type publisher struct {
 }
 
 // publish writes what differs from the last time, or everything in a new session.
-func (p *publisher) publish(ctx context.Context, member report, claims []claim) error {
+func (p *publisher) publish(ctx context.Context, member report, lists [shards][]byte) error {
 	session, err := p.zk.Session(ctx)
 	if err != nil {
 		return err
 	}
-	nodes, err := nodesOf(member, claims)
+	nodes, err := nodesOf(member, lists)
 	if err != nil {
 		return err
 	}
@@ -134,12 +134,7 @@ func (p *publisher) publish(ctx context.Context, member report, claims []claim) 
 }
 
 // nodesOf returns the data of a Nimbus's nodes, by path.
-func nodesOf(member report, claims []claim) (nodes map[string][]byte, err error) {
-	var lists [shards][]byte
-	slices.Sort(claims)
-	for _, c := range claims {
-		lists[c.shard()] = binary.BigEndian.AppendUint64(lists[c.shard()], uint64(c))
-	}
+func nodesOf(member report, lists [shards][]byte) (nodes map[string][]byte, err error) {
 	name, nodes := memberName(member.Address), map[string][]byte{}
 	for shard, list := range lists {
 		nodes[copiesDir+"/"+shardName(name, shard)] = list

@@ -53,6 +53,8 @@ type Mirror struct {
 	fetches  map[*fetch]bool       // under way
 	fetching int64                 // their bytes
 	setbacks map[string]setback    // by object
+	// touched has the objects that the next pass has to look at, whatever the store says. It is nil unless Run is running.
+	touched map[string]bool
 	// needed has the objects that live topologies need, each with its latest commit. The other copies are cold.
 	needed map[string]blobstore.Revision
 	// Commits after freshAfter may evict cold copies.
@@ -72,8 +74,8 @@ type localCopy struct {
 	revision blobstore.Revision
 	fetch    *fetch        // set until the copy is complete
 	recent   *list.Element // set from then on
-	// completed is when the file got its name, and wanted is the start of the last pass that found a record for it.
-	completed, wanted time.Time
+	// completed is when the file got its name.
+	completed time.Time
 	// verified is the modification time that the file had when its bytes were known to be right.
 	verified time.Time
 
@@ -133,17 +135,26 @@ func (m *Mirror) withDescriptor(open func() (*os.File, error)) (*os.File, error)
 	return file, err
 }
 
+// touch needs the lock.
+func (m *Mirror) touch(object string) {
+	if m.touched != nil {
+		m.touched[object] = true
+	}
+}
+
 // add needs the lock.
 func (m *Mirror) add(object string, size int64) *localCopy {
 	c := &localCopy{object: object, size: size}
 	m.copies[object] = c
 	m.bytes += size
+	m.touch(object)
 	return c
 }
 
 // complete marks a copy whose file has just been given its final name. It needs the lock.
 func (m *Mirror) complete(c *localCopy, info os.FileInfo) {
 	c.fetch, c.recent, c.completed, c.verified = nil, m.recency.PushFront(c), time.Now(), info.ModTime()
+	m.touch(c.object)
 	m.changed.Raise()
 }
 
@@ -154,6 +165,7 @@ func (m *Mirror) drop(c *localCopy) {
 	}
 	delete(m.copies, c.object)
 	m.bytes -= c.size
+	m.touch(c.object)
 	if c.recent != nil {
 		m.recency.Remove(c.recent)
 		m.dir.remove(c.object)

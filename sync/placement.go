@@ -1,11 +1,15 @@
 package blobsync
 
-import "hash/fnv"
+import (
+	"hash/fnv"
+	"maps"
+	"slices"
+)
 
 // placement chooses an object's holders by rendezvous hashing, so a Nimbus that comes or goes moves only its own share.
 type placement struct {
 	self    uint64
-	members map[uint64]report
+	members map[uint64]report // the others
 }
 
 func newPlacement(members map[string]report, self string) placement {
@@ -16,9 +20,18 @@ func newPlacement(members map[string]report, self string) placement {
 	}
 	p := placement{self: hash(self), members: map[uint64]report{}}
 	for name, r := range members {
-		p.members[hash(name)] = r
+		if name != self {
+			p.members[hash(name)] = r
+		}
 	}
 	return p
+}
+
+// same reports whether the two choose alike for every object.
+func (p placement) same(other placement) bool {
+	return maps.EqualFunc(p.members, other.members, func(a, b report) bool {
+		return a.Problem == b.Problem && slices.Equal(a.Declined, b.Declined)
+	})
 }
 
 // chosen reports whether this Nimbus is among the factor members that score highest for the object. Other

@@ -1,9 +1,9 @@
 package blobsync
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -25,8 +25,9 @@ const (
 	stalledPause = time.Second
 )
 
-// reconciler brings the mirror in line with the store. Every pass compares all of both, so a notification only makes
-// the next pass come sooner, and none can be missed.
+// reconciler brings the mirror in line with the store. A pass looks at the objects whose records or copies have changed
+// since the last one. It learns of those from the store and the mirror, so a notification only makes it come sooner, and
+// none can be missed. It looks at every object after a scan, when the members change, and when the store cannot tell.
 type reconciler struct {
 	*Mirror
 	publisher publisher
@@ -34,15 +35,31 @@ type reconciler struct {
 	queued    loop.Signal
 	stalled   loop.Signal // a worker could not start a fetch
 
+	references references
+	place      placement
+	holdings   holdings
+	reviewAll  bool // in the next pass
+	// neededLast has the keys that topologies needed in the last pass, or is nil if it did not ask.
+	neededLast []string
+
 	// Guarded by the Mirror's lock.
-	queue    []*blobstore.Record // to fetch, from the end
-	compared bool                // there has been a pass
+	missing  map[string]*blobstore.Record // what this Nimbus should hold and does not, by object
+	queue    queue                        // those of them that are to be tried
+	compared bool                         // there has been a pass
+}
+
+func newReconciler(m *Mirror) *reconciler {
+	return &reconciler{
+		Mirror: m, publisher: publisher{zk: m.zk}, queued: loop.NewSignal(), stalled: loop.NewSignal(),
+		references: references{factor: m.factor}, holdings: holdings{sizes: map[string]int64{}},
+		missing: map[string]*blobstore.Record{}, queue: newQueue(),
+	}
 }
 
 // Run reconciles the directory with the store until ctx ends: on every change, and at the sync interval regardless.
 // It also probes the disk, for Member's Problem.
 func (m *Mirror) Run(ctx context.Context) {
-	r := &reconciler{Mirror: m, publisher: publisher{zk: m.zk}, queued: loop.NewSignal(), stalled: loop.NewSignal()}
+	r := newReconciler(m)
 	var workers sync.WaitGroup
 	workers.Go(func() { m.watchDisk(ctx) })
 	for range min(parallelFetches, m.budget.fetches/2) { // the rest are for downloads
@@ -50,6 +67,9 @@ func (m *Mirror) Run(ctx context.Context) {
 	}
 	loop.Run(ctx, m.log, "syncing local copies", r.step)
 	workers.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.touched = nil
 }
 
 func (r *reconciler) step(ctx context.Context) error {
@@ -88,7 +108,7 @@ func (r *reconciler) step(ctx context.Context) error {
 	return nil
 }
 
-// scan makes the mirror's idea of its files true, and has the next pass repeat all that it claims. It changes nothing
+// scan makes the mirror's idea of its files true, and has the next pass review and claim all anew. It changes nothing
 // unless it has seen the whole directory.
 func (r *reconciler) scan() error {
 	began := time.Now()
@@ -126,6 +146,7 @@ func (r *reconciler) scan() error {
 	r.trim()
 	maps.DeleteFunc(r.setbacks, func(_ string, s setback) bool { return began.Sub(s.retry) > 2*maxBackoff })
 	r.scanned = began
+	r.reviewAll = true
 	r.publisher.session = 0
 	return nil
 }
@@ -133,7 +154,7 @@ func (r *reconciler) scan() error {
 // pass returns when the next one is due, if nothing changes.
 func (r *reconciler) pass(ctx context.Context) (due time.Time, err error) {
 	began := time.Now()
-	records, revision, err := r.store.Records(ctx)
+	snapshot, err := r.store.Snapshot(ctx)
 	if err != nil {
 		return due, err
 	}
@@ -141,89 +162,127 @@ func (r *reconciler) pass(ctx context.Context) (due time.Time, err error) {
 	if err != nil {
 		return due, err
 	}
-	needed := r.findNeeded(ctx, records)
-	own := report{Member: Member{
-		Address: r.self, Revision: revision, Scanned: r.scanned.UTC().Truncate(time.Second), Problem: r.currentProblem(),
-	}}
+	keys, objects, known := r.references.advance(snapshot)
+	if !known {
+		r.neededLast = nil
+	}
+	place := newPlacement(members, memberName(r.self))
+	all := r.reviewAll || !known || !place.same(r.place)
+	r.reviewAll = false
+	r.place = place
+	free := r.dir.free()
+	needed := r.findNeeded(ctx, keys, free)
 
 	r.mu.Lock()
 	if !r.compared {
 		r.compared = true
-		r.freshAfter = revision
+		r.freshAfter = snapshot.Revision
 	}
 	r.needed = needed
-	claims := r.compare(records, newPlacement(members, memberName(r.self)), began, &own.Member)
-	own.Declined = r.declined()
+	for object := range r.toReview(objects, all) {
+		r.review(object, began)
+	}
+	r.requeue(free)
+	own := report{Declined: r.declined(free), Member: Member{
+		Address: r.self, Revision: snapshot.Revision, Scanned: r.scanned.UTC().Truncate(time.Second), Problem: r.currentProblem(),
+		Copies: len(r.holdings.sizes), Bytes: r.holdings.bytes, Missing: len(r.missing),
+	}}
 	due = r.nextDue()
 	r.mu.Unlock()
 
 	r.report.Store(&own)
 	r.queued.Raise()
-	return due, r.publisher.publish(ctx, own, claims)
+	return due, r.publisher.publish(ctx, own, r.holdings.lists())
 }
 
 // findNeeded returns the objects that live topologies need. While all blobs fit with ease it makes no difference.
-func (r *reconciler) findNeeded(ctx context.Context, records []*blobstore.Record) map[string]blobstore.Revision {
-	var total int64
-	for _, record := range records {
-		total += record.Size
-	}
-	free := r.dir.free()
+func (r *reconciler) findNeeded(ctx context.Context, changed []string, free int64) map[string]blobstore.Revision {
 	r.mu.Lock()
-	ample := total < min(r.maxBytes, r.bytes+free-minRoom)/2 && len(r.setbacks) == 0
+	ample := r.references.bytes < min(r.maxBytes, r.bytes+free-minRoom)/2 && len(r.setbacks) == 0
 	r.mu.Unlock()
 	if ample || r.neededKeys == nil {
+		r.neededLast = nil
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, neededWait)
 	defer cancel()
-	keys, needed := r.neededKeys(ctx, records), map[string]blobstore.Revision{}
-	for _, record := range records {
-		if keys[record.Key] && record.Revision.Compare(needed[record.Object]) > 0 {
-			needed[record.Object] = record.Revision
+	keys := r.neededKeys(ctx, r.mayBeNeeded(changed))
+	needed := map[string]blobstore.Revision{}
+	r.neededLast = []string{}
+	for key, isNeeded := range keys {
+		if record := r.references.snapshot.Find(key); isNeeded && record != nil {
+			needed[record.Object] = later(needed[record.Object], record.Revision)
+			r.neededLast = append(r.neededLast, key)
 		}
 	}
 	return needed
 }
 
-// compare queues what is missing, drops what no record points at, and counts the rest. It needs the lock.
-func (r *reconciler) compare(records []*blobstore.Record, place placement, read time.Time, member *Member) (claims []claim) {
-	r.queue = nil
-	missing := map[string]bool{} // keys can share an object
-	for _, record := range records {
-		c := r.copies[record.Object]
-		if c != nil && c.fetch == nil && c.size != record.Size { // left so by an earlier process
-			r.drop(c)
-			c = nil
-		} else if c != nil {
-			c.wanted = read
-			c.revision = later(c.revision, record.Revision)
-		}
-		factor := int(record.Replication)
-		if factor <= 0 {
-			factor = r.factor
-		}
-		if (c == nil || c.fetch != nil) && !missing[record.Object] && place.chosen(record.Object, factor) {
-			missing[record.Object] = true
-			member.Missing++
-			r.queue = append(r.queue, record)
+// mayBeNeeded returns the records to ask about, in key order.
+func (r *reconciler) mayBeNeeded(changed []string) (records []*blobstore.Record) {
+	snapshot := r.references.snapshot
+	if r.neededLast == nil {
+		return snapshot.Under("")
+	}
+	keys := slices.Concat(r.neededLast, changed)
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		if record := snapshot.Find(key); record != nil {
+			records = append(records, record)
 		}
 	}
-	// The needed go first, and the newest: a submit may be waiting for them.
-	slices.SortFunc(r.queue, func(a, b *blobstore.Record) int {
-		return cmp.Or(r.needed[a.Object].Compare(r.needed[b.Object]), a.Revision.Compare(b.Revision))
-	})
-	for _, c := range r.copies {
-		switch {
-		case c.fetch != nil:
-		case c.wanted.Before(read) && c.completed.Before(read):
-			r.drop(c)
-		default:
-			member.Copies, member.Bytes = member.Copies+1, member.Bytes+c.size
-			claims = append(claims, claimOf(c.object))
+	return records
+}
+
+// toReview returns the touched objects and the given ones, or else every object that anything is known of. It needs the lock.
+func (r *reconciler) toReview(changed []string, all bool) map[string]bool {
+	objects := r.touched
+	r.touched = map[string]bool{}
+	add := func(more iter.Seq[string]) {
+		for object := range more {
+			objects[object] = true
 		}
 	}
-	return claims
+	if all {
+		objects = make(map[string]bool, len(r.references.byObject))
+		add(maps.Keys(r.references.byObject))
+		add(maps.Keys(r.copies))
+		add(maps.Keys(r.holdings.sizes))
+		add(maps.Keys(r.missing))
+	}
+	add(slices.Values(changed))
+	return objects
+}
+
+// review drops an object's copy if no record points at it, queues the object if it is missing, and else claims it. Read is
+// a time before the records were read. It needs the lock.
+func (r *reconciler) review(object string, read time.Time) {
+	record := r.references.strongest(object)
+	c := r.copies[object]
+	complete := c != nil && c.fetch == nil
+	switch {
+	case complete && record == nil && !c.completed.Before(read): // its commit may be later than the records
+		r.touch(object)
+	case complete && (record == nil || c.size != record.Size): // an earlier process may have left it short
+		r.drop(c)
+		complete = false
+	case c != nil && record != nil:
+		c.revision = later(c.revision, record.Revision)
+	}
+
+	if old := r.missing[object]; old != nil {
+		delete(r.missing, object)
+		r.queue.rest.Delete(old)
+	}
+	if complete {
+		r.holdings.set(object, c.size)
+		return
+	}
+	r.holdings.remove(object)
+	if record != nil && r.place.chosen(object, r.references.factorOf(record)) {
+		r.missing[object] = record
+		r.queue.rest.Set(record)
+	}
 }
 
 func later(a, b blobstore.Revision) blobstore.Revision {

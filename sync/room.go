@@ -152,6 +152,9 @@ func (m *Mirror) makeRoom(lacking int64) bool {
 
 // SetNeeded tells the Mirror how to learn which keys live topologies need. Their copies are the last to be evicted.
 // It is asked only while room is short, and answers with what it knows when its context ends. Call it before Run.
+//
+// It is given the records in key order: either all, or those that it last named and those that have changed since. It may
+// name keys whose records it was not given.
 func (m *Mirror) SetNeeded(keys func(context.Context, []*blobstore.Record) map[string]bool) {
 	m.neededKeys = keys
 }
