@@ -28,6 +28,17 @@ type Follower struct {
 	// defined are raised when a topology gets a new definition.
 	defined []loop.Signal
 	again   loop.Signal
+
+	// The rest is what one step leaves for the next.
+	seen        *blobstore.Snapshot
+	agreed      map[*entry]agreement // the topologies that were as seen says
+	comparedAll time.Time
+}
+
+// An agreement holds until the topology has another definition, or one of the keys has a commit.
+type agreement struct {
+	definition *topology.Definition
+	keys       []string
 }
 
 // Refresh brings a topology up to date with its blobs, so that a client finds its own update on the leader too.
@@ -48,7 +59,7 @@ func (f *Follower) read(topologies []*topology.Topology) ([]*snapshot, error) {
 	if len(topologies) == 0 {
 		return nil, nil
 	}
-	records, _, err := f.store.Records(f.fence.ctx)
+	records, err := f.store.Snapshot(f.fence.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -61,36 +72,78 @@ func (f *Follower) read(topologies []*topology.Topology) ([]*snapshot, error) {
 }
 
 // define fills in what the records say.
-func (f *Follower) define(ctx context.Context, snapshots []*snapshot, records stored.Records) {
+func (f *Follower) define(ctx context.Context, snapshots []*snapshot, records *blobstore.Snapshot) {
 	ctx, cancel := context.WithTimeoutCause(ctx, refreshWait, stored.ErrNotFetched)
 	defer cancel()
 	stored.InParallel(snapshots, func(s *snapshot) {
-		s.Definition, s.Problem = f.definitions.Among(ctx, s.ID, records)
-		s.missing = records.Missing(s.Keys()...)
+		s.Definition, s.Problem = f.definitions.Among(ctx, s.ID, stored.Pick(records, topology.BlobKeys(s.ID)...))
+		keys := s.Keys()
+		s.missing = stored.Pick(records, keys...).Missing(keys...)
 	})
 }
 
-// step compares every topology with the store, and waits for the next commit.
+// inDoubt returns the topologies that may differ from the records. Once in each interval that is all of them.
+func (f *Follower) inDoubt(entries []*entry, records *blobstore.Snapshot) (doubted []*entry) {
+	keys, known := records.ChangedSince(f.seen)
+	f.seen = records
+	if !known || time.Since(f.comparedAll) >= f.interval {
+		f.agreed = map[*entry]agreement{}
+		f.comparedAll = time.Now()
+		return entries
+	}
+	changed := func(key string) bool {
+		_, found := slices.BinarySearch(keys, key)
+		return found
+	}
+	for _, e := range entries {
+		now := e.now.Load()
+		a, ok := f.agreed[e]
+		if !ok || a.definition != now.Definition || now.lacksBlobs() || slices.ContainsFunc(a.keys, changed) {
+			delete(f.agreed, e)
+			doubted = append(doubted, e)
+		}
+	}
+	return doubted
+}
+
+// step compares the topologies with the store, and waits for the next commit.
 func (f *Follower) step(ctx context.Context) error {
 	committed, err := f.store.Changed(ctx)
 	if err != nil {
 		return err
 	}
-	entries := f.table.entries() // before the records, which then include their blobs
-	records, at, err := f.store.Records(ctx)
-	if err == nil {
-		err = f.fence.checkGeneration(at.Generation)
-	}
+	wait, err := f.compare(ctx)
 	if err != nil {
 		return err
 	}
+	loop.Sleep(ctx, followPause)
+	select {
+	case <-committed:
+	case <-f.again:
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// compare refreshes the topologies that differ from the store. It returns how soon to do so again if there is no commit.
+func (f *Follower) compare(ctx context.Context) (wait time.Duration, err error) {
+	entries := f.table.entries() // before the records, which then include their blobs
+	records, err := f.store.Snapshot(ctx)
+	if err == nil {
+		err = f.fence.checkGeneration(records.Revision.Generation)
+	}
+	if err != nil {
+		return 0, err
+	}
+	entries = f.inDoubt(entries, records)
 	found := make([]*snapshot, len(entries))
 	for i, e := range entries {
 		found[i] = &snapshot{Topology: topology.Topology{ID: e.id}}
 	}
 	f.define(ctx, found, records)
 
-	wait := f.interval
+	wait = f.interval - time.Since(f.comparedAll)
 	var differing []*entry
 	for i, e := range entries {
 		s, now := found[i], e.now.Load()
@@ -100,6 +153,8 @@ func (f *Follower) step(ctx context.Context) error {
 		outOfReach := s.Problem != nil && !stored.Damaged(s.Problem)
 		if !outOfReach && (s.Definition != now.Definition || s.lacksBlobs() != now.lacksBlobs() || !slices.Equal(s.missing, now.missing)) {
 			differing = append(differing, e)
+		} else if s.Problem == nil && s.missing == nil {
+			f.agreed[e] = agreement{definition: s.Definition, keys: s.Keys()}
 		}
 	}
 	stored.InParallel(differing, func(e *entry) {
@@ -107,15 +162,7 @@ func (f *Follower) step(ctx context.Context) error {
 			f.again.Raise()
 		}
 	})
-
-	loop.Sleep(ctx, followPause)
-	select {
-	case <-committed:
-	case <-f.again:
-	case <-time.After(wait):
-	case <-ctx.Done():
-	}
-	return nil
+	return wait, nil
 }
 
 // refresh reads a topology's blobs and what they name. It fails, and changes nothing, if they are out of reach.

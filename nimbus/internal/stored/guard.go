@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ type Survey struct {
 func (g Guard) Delete(ctx context.Context, key string) error {
 	retries := loop.Backoff{First: time.Millisecond, Longest: time.Second}
 	for {
-		survey, err := g.Survey(ctx)
+		survey, err := g.survey(ctx, topologiesRecords)
 		if err == nil {
 			err = survey.CheckUnused(key)
 		}
@@ -84,12 +85,31 @@ func (s *Survey) Outdated(err error) bool {
 
 // Survey reads ZooKeeper, and the blobs that have changed since the last one.
 func (g Guard) Survey(ctx context.Context) (*Survey, error) {
+	return g.survey(ctx, func(snapshot *blobstore.Snapshot, _ []string) Records { return snapshot.Under("") })
+}
+
+// topologiesRecords returns all that it takes to tell which keys are needed: the manifests, and the own blobs of the
+// topologies that have one or are live.
+func topologiesRecords(snapshot *blobstore.Snapshot, live []string) Records {
+	var keys []string
+	for _, id := range live {
+		keys = append(keys, topology.BlobKeys(id)...)
+	}
+	for _, manifest := range snapshot.Under(topology.ManifestPrefix) {
+		keys = append(keys, manifest.Key)
+		keys = append(keys, topology.BlobKeys(strings.TrimPrefix(manifest.Key, topology.ManifestPrefix))...)
+	}
+	return Pick(snapshot, keys...)
+}
+
+// survey returns a Survey that has only the chosen records.
+func (g Guard) survey(ctx context.Context, choose func(snapshot *blobstore.Snapshot, live []string) Records) (*Survey, error) {
 	unchanged, err := g.State.NeedsUnchanged(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// The records come first. A topology whose manifest is among them and whose id is not listed afterwards has ended.
-	records, at, err := g.Store.Records(ctx)
+	snapshot, err := g.Store.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +118,11 @@ func (g Guard) Survey(ctx context.Context) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
+	records := choose(snapshot, ids)
 	ctx, cancel := context.WithTimeoutCause(ctx, surveyWait, ErrNotFetched)
 	defer cancel()
 	s := &Survey{
-		Inventory: g.Manifests.Inventory(ctx, records, at.Generation),
+		Inventory: g.Manifests.Inventory(ctx, records, snapshot.Revision.Generation),
 		Live:      make(map[string]bool, len(ids)), Users: map[string][]string{}, Unchanged: unchanged,
 	}
 	for _, id := range ids {

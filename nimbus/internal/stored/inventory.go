@@ -11,6 +11,16 @@ import (
 // Records is the store's records at one revision, in key order.
 type Records []*blobstore.Record
 
+// Pick returns the records of those of the keys that have a blob. It says nothing of any other key.
+func Pick(snapshot *blobstore.Snapshot, keys ...string) (records Records) {
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		if r := snapshot.Find(key); r != nil {
+			records = append(records, r)
+		}
+	}
+	return records
+}
+
 func (rs Records) search(key string) (int, bool) {
 	return slices.BinarySearchFunc(rs, key, func(r *blobstore.Record, key string) int { return strings.Compare(r.Key, key) })
 }
