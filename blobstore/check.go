@@ -116,7 +116,7 @@ func (c *checker) checkRecord(ctx context.Context, r *Record, read bool) (proble
 	}
 	if read {
 		err = c.readRecords(ctx, []string{recordName(r)}, func(_ string, stored *Record, damage error) error {
-			if damage != nil || string(toJSON(stored)) != string(toJSON(r)) {
+			if damage != nil || string(toJSON(stored.withoutHints())) != string(toJSON(r.withoutHints())) {
 				problem = "its record in the bucket differs from ZooKeeper's"
 			}
 			return nil

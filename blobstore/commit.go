@@ -314,6 +314,10 @@ func (c *change) plan(h head, nodes blobNodes) (*Record, []coord.Op, error) {
 	r.Format = formatVersion
 	r.Key = c.key
 	r.Revision = Revision{Generation: h.Generation, Sequence: h.Sequence + 1}
+	r.Previous = &Revision{}
+	if current != nil {
+		r.Previous = new(current.Revision)
+	}
 	r.Operation = newID()
 	r.Imported = c.imported
 	r.Time = time.Now().UTC().Truncate(time.Millisecond)

@@ -20,47 +20,43 @@ func ParseRevision(text string) (r Revision, err error) {
 // History returns the key's records that have not been condemned, oldest first. It is ErrNotFound if there are none.
 // It only reads. While the bucket and ZooKeeper are not a pair, it returns what the bucket has.
 func (s *Store) History(ctx context.Context, key string) ([]*Record, error) {
-	log, err := s.inspectLog(ctx)
-	paired := err == nil
+	t, err := s.newTrail(ctx, key)
 	if errors.Is(err, ErrMismatch) {
-		log = logState{}
-	} else if err != nil {
-		return nil, err
+		t, err = s.unpairedTrail(ctx, key, err)
 	}
-	entries, listErr := s.listWithUncopied(ctx, log.uncopied)
-	if listErr != nil {
-		return nil, listErr
-	}
-	if len(entries) == 0 && !paired { // most likely the wrong bucket
-		return nil, err
-	}
-	hash := keyHash(key)
-	entries = slices.DeleteFunc(entries, func(e recordEntry) bool {
-		return e.keyHash != hash || paired && e.revision.Compare(log.head.Revision) > 0
-	})
-	var names []string
-	var history []*Record
-	for i, entry := range entries {
-		switch {
-		case i+1 < len(entries) && entries[i+1].revision.Compare(log.head.Horizon) <= 0:
-		case entry.uncopied != nil:
-			history = append(history, entry.uncopied)
-		default:
-			names = append(names, entry.Name)
-		}
-	}
-	err = s.readRecords(ctx, names, func(_ string, r *Record, damage error) error {
-		history = append(history, r)
-		return damage
-	})
 	if err != nil {
 		return nil, err
+	}
+	revisions, err := t.kept(ctx)
+	if err == nil {
+		err = t.readEach(ctx, revisions)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var history []*Record
+	for _, revision := range revisions {
+		if r := t.known[revision]; r != nil {
+			history = append(history, r)
+		}
 	}
 	if len(history) == 0 {
 		return nil, notFound(key)
 	}
-	slices.SortFunc(history, byRevision)
 	return history, nil
+}
+
+// unpairedTrail has all of a key's records in the bucket, and no horizon.
+func (s *Store) unpairedTrail(ctx context.Context, key string, mismatch error) (*trail, error) {
+	entries, err := s.listRecords(ctx, Revision{})
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) == 0 { // most likely the wrong bucket
+		return nil, mismatch
+	}
+	hash := keyHash(key)
+	return &trail{Store: s, key: key, hash: hash, known: map[Revision]*Record{}, revisions: revisionsOf(entries, hash)}, nil
 }
 
 func byRevision(a, b *Record) int { return a.Revision.Compare(b.Revision) }
@@ -68,18 +64,26 @@ func byRevision(a, b *Record) int { return a.Revision.Compare(b.Revision) }
 // Restore gives a key the content of an earlier revision again, and returns that revision's record. The zero Revision
 // undoes the latest overwrite or delete. A key that exists keeps its ACL; a deleted one gets its old ACL back.
 func (s *Store) Restore(ctx context.Context, key string, revision Revision, dryRun bool) (*Record, error) {
-	if _, err := s.writable(ctx); err != nil {
-		return nil, err
-	}
-	history, err := s.History(ctx, key)
+	t, err := s.newTrail(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	i, err := s.chooseRevision(history, revision)
+	latest, err := t.latest(ctx)
+	if err != nil {
+		return nil, err
+	} else if latest == nil {
+		return nil, notFound(key)
+	}
+	var old *Record
+	var replacedAt Revision
+	if revision == (Revision{}) {
+		old, replacedAt, err = t.earlierContent(ctx, latest)
+	} else {
+		old, replacedAt, err = t.earlierRevision(ctx, latest, revision)
+	}
 	if err != nil {
 		return nil, err
 	}
-	old, replacedAt, latest := history[i], history[i+1].Revision, history[len(history)-1]
 	expired := fmt.Errorf("revision %s of %q has been collected", old.Revision, key)
 	if _, err := s.bucket.Stat(ctx, objectName(old.Object)); errors.Is(err, bucket.ErrNotFound) {
 		return nil, expired
@@ -104,22 +108,42 @@ func (s *Store) Restore(ctx context.Context, key string, revision Revision, dryR
 	return old, err
 }
 
-// chooseRevision returns the index of a record with content that is not the last.
-func (s *Store) chooseRevision(history []*Record, revision Revision) (int, error) {
-	latest := history[len(history)-1]
-	for i, r := range slices.Backward(history) {
+// earlierContent returns the newest record with other content than the latest, and the revision that replaced it.
+func (t *trail) earlierContent(ctx context.Context, latest *Record) (old *Record, replacedAt Revision, err error) {
+	for next := latest; ; next = old {
+		old, err = t.previous(ctx, next)
 		switch {
-		case r.Revision == revision && r == latest:
-			return 0, fmt.Errorf("%s is the current revision of %q", revision, r.Key)
-		case r.Revision == revision && r.Deleted:
-			return 0, fmt.Errorf("revision %s of %q is a delete", revision, r.Key)
-		case r.Revision == revision, revision == Revision{} && !r.Deleted && r.SHA256 != latest.SHA256:
-			return i, nil
+		case err != nil:
+			return nil, replacedAt, err
+		case old == nil:
+			return nil, replacedAt, t.lacks("earlier content")
+		case !old.Deleted && old.SHA256 != latest.SHA256:
+			return old, next.Revision, nil
 		}
 	}
-	what := "no earlier content"
-	if revision != (Revision{}) {
-		what = "no revision " + revision.String()
+}
+
+// earlierRevision returns a record with content that is not the latest, and the revision that replaced it.
+func (t *trail) earlierRevision(ctx context.Context, latest *Record, revision Revision) (old *Record, replacedAt Revision, err error) {
+	if revision == latest.Revision {
+		return nil, replacedAt, fmt.Errorf("%s is the current revision of %q", revision, t.key)
 	}
-	return 0, fmt.Errorf("%q has %s within the retention time of %s (nimbo.store.retention.secs)", latest.Key, what, s.retention)
+	kept, err := t.kept(ctx)
+	i := slices.Index(kept, revision)
+	if err == nil && i >= 0 && i+1 < len(kept) {
+		old, err = t.read(ctx, revision)
+	}
+	switch {
+	case err != nil:
+		return nil, replacedAt, err
+	case old == nil:
+		return nil, replacedAt, t.lacks("revision " + revision.String())
+	case old.Deleted:
+		return nil, replacedAt, fmt.Errorf("revision %s of %q is a delete", revision, t.key)
+	}
+	return old, kept[i+1], nil
+}
+
+func (t *trail) lacks(what string) error {
+	return fmt.Errorf("%q has no %s within the retention time of %s (nimbo.store.retention.secs)", t.key, what, t.retention)
 }

@@ -57,6 +57,9 @@ type Record struct {
 	Format   int      `json:"format"`
 	Key      string   `json:"key"`
 	Revision Revision `json:"revision"`
+	// Previous is the revision that this one has replaced, and the zero one if the key did not exist. It only spares a
+	// search, and any record may lack it.
+	Previous *Revision `json:"previous,omitempty"`
 	// Operation tells a writer whose reply was lost whether this commit is its own.
 	Operation string `json:"operation"`
 	Deleted   bool   `json:"deleted,omitempty"`
@@ -82,8 +85,20 @@ func (r Record) withContent(content Content) Record {
 	return r
 }
 
+// withoutHints returns the record as an older Nimbo would copy it.
+func (r Record) withoutHints() Record {
+	r.Previous = nil
+	r.LeadCRC32C = 0
+	return r
+}
+
+// encode gives up Previous if the record has no room for it.
 func (r *Record) encode() ([]byte, error) {
 	data, err := json.Marshal(r)
+	if len(data) > maxRecordBytes {
+		r.Previous = nil
+		data, err = json.Marshal(r)
+	}
 	if len(data) > maxRecordBytes {
 		return nil, fmt.Errorf("%w: it makes a record of %d bytes, and the limit is %d", ErrBadACL, len(data), maxRecordBytes)
 	}

@@ -39,6 +39,7 @@ type Store struct {
 	backlog   backlog
 	catalog   catalog
 	twins     *twins
+	recent    recentRecords
 	collector collector
 	// logged is when commits were seen in the log.
 	logged timeline
