@@ -23,17 +23,19 @@ const (
 // every 10 s, and a second after each heartbeat it connects anew, calls getLeader and sends the next. Workers time out
 // after 15 s, and the case fails if any does.
 //
-// The first figures are taken over 30 s, with a getClusterInfo twice a second. Submits follow under the same load.
+// The first figures are taken over 30 s, with a getClusterInfo twice a second. More of those calls, and then submits,
+// follow under the same load.
 //
 //	heartbeats/s   that Nimbo answered; at best one for each supervisor
 //	nimbo-cores    Nimbo's processor time over the time elapsed
 //	load-cores     the same for the simulation
-//	info-*         getClusterInfo: median, worst, and the size of its reply
-//	assigned-*-ms  from the start of submitTopology until Nimbo shows all 100 workers; median and worst of 11
+//	info-*         getClusterInfo: median, 99th percentile and worst of 501, and the size of its reply
+//	assigned-*-ms  from the start of submitTopology until Nimbo shows all 100 workers; the same of 101
 func BenchmarkManySupervisors(b *testing.B) {
 	atBothSizes(b, func(b *testing.B, divisor int) {
 		s := newSite(b, 2000/divisor, 4, 1500/divisor)
 		s.observe(2 * workerTimeout)
+		s.timeInfo()
 		s.submitMore(100)
 		reportMemory(b, s.nimbo)
 		s.checkNoneMoved()
@@ -128,11 +130,28 @@ func (s *site) submit(c *drive.Client, name string, workers int) (began time.Tim
 
 func (s *site) submitMore(workers int) {
 	var assigned timings
-	for i := range 11 {
+	for i := range 101 {
 		assigned = append(assigned, s.timeAssignment(fmt.Sprint("one-more-", i), workers))
 	}
-	s.b.ReportMetric(assigned.median(), "assigned-ms")
-	s.b.ReportMetric(assigned.worst(), "assigned-worst-ms")
+	s.reportSpread("assigned", assigned)
+}
+
+// timeInfo spreads its calls over two monitor intervals, so that some meet the leader's periodic work.
+func (s *site) timeInfo() {
+	var calls timings
+	for range 501 {
+		began := time.Now()
+		s.info()
+		calls.since(began)
+		time.Sleep(40 * time.Millisecond)
+	}
+	s.reportSpread("info", calls)
+}
+
+func (s *site) reportSpread(name string, t timings) {
+	s.b.ReportMetric(t.median(), name+"-ms")
+	s.b.ReportMetric(t.quantile(0.99), name+"-p99-ms")
+	s.b.ReportMetric(t.worst(), name+"-worst-ms")
 }
 
 // timeAssignment submits a topology, and returns how long it took to be assigned. It then removes the topology, so that
@@ -166,12 +185,9 @@ func (s *site) totals() map[string]float64 {
 }
 
 func (s *site) observe(window time.Duration) {
-	var calls timings
 	start, before := time.Now(), s.totals()
 	for ; time.Since(start) < window; time.Sleep(500 * time.Millisecond) {
-		began := time.Now()
 		summary := s.info()
-		calls.since(began)
 		drive.Equal(s.b, "supervisors", len(summary.Supervisors), len(s.supervisors))
 		drive.Equal(s.b, "topologies", len(summary.Topologies), s.topologies)
 	}
@@ -180,8 +196,6 @@ func (s *site) observe(window time.Duration) {
 	}
 	reply, err := wire.Encode(s.info())
 	drive.Must(s.b, err)
-	s.b.ReportMetric(calls.median(), "info-ms")
-	s.b.ReportMetric(calls.worst(), "info-worst-ms")
 	s.b.ReportMetric(float64(len(reply))/1024, "info-KiB")
 }
 
