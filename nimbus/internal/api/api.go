@@ -18,6 +18,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/report"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	blobsync "github.com/nimbo-project/nimbo/sync"
@@ -41,6 +42,8 @@ type Service struct {
 	Started     time.Time
 	// Await returns once this Nimbus may answer calls, or with why it may not.
 	Await func(context.Context) error
+
+	kept report.Summaries
 }
 
 // handlers implements wire.Nimbo.

@@ -58,11 +58,7 @@ func (c *call) summaries() ([]*wire.TopologySummary, error) {
 		return nil, err
 	}
 	replicas, err := c.replicas(topologies...)
-	summaries := make([]*wire.TopologySummary, len(topologies))
-	for i, t := range topologies {
-		summaries[i] = report.Summary(t, replicas[t.ID], time.Now())
-	}
-	return summaries, err
+	return c.kept.Of(topologies, replicas, time.Now()), err
 }
 
 func (handlers) GetTopologySummary(ctx context.Context, id string) (*wire.TopologySummary, error) {

@@ -146,7 +146,7 @@ func schedStatus(t *topology.Topology) *string {
 	case t.Problem != nil:
 		return new(t.Problem.Error())
 	case t.SchedStatus != "":
-		return &t.SchedStatus
+		return new(t.SchedStatus) // or a kept summary would keep the topology
 	}
 	return nil
 }
