@@ -123,6 +123,12 @@ type listener struct {
 	transport rpc.Transport
 }
 
+// advertised returns the address at which others reach the listener.
+func (l listener) advertised(host string) string {
+	_, port, _ := net.SplitHostPort(l.Addr().String())
+	return net.JoinHostPort(host, port)
+}
+
 // listen opens the ordinary port, the TLS port or both. The caller closes those that it returns, even with an error.
 func (s *service) listen() (listeners []listener, err error) {
 	var tokens transport.Tokens
@@ -197,6 +203,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 		tasks.Go(func() { s.registry.Run(work) })
 		tasks.Go(func() { loop.Every(work, s.Log, "reading the leader's verdicts", verdictsInterval, s.countVerdicts) })
 		tasks.Go(func() { failed <- handover.WatchJava(work, s.ZK, s.Log) })
+		s.latch.RemoveDead(listeners[0].advertised(s.Settings.Host), s.Metrics.Removals.Inc)
 		s.latch.Run(election, s.role.Lead)
 	})
 	tasks.Go(func() { s.enforceACLs(work, failed) })

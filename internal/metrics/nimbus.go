@@ -12,6 +12,7 @@ type Nimbus struct {
 	set
 	Uploaded, Downloaded             prometheus.Counter
 	Terms, Assignments, FailedPushes prometheus.Counter
+	Removals                         prometheus.Counter
 	Rounds                           Task
 	Limits                           *Limits
 
@@ -28,6 +29,7 @@ func NewNimbus(store *Store) *Nimbus {
 		Uploaded:     s.counter("uploaded_bytes_total", "Bytes of blobs and jars taken from clients."),
 		Downloaded:   s.counter("downloaded_bytes_total", "Bytes of blobs served to clients."),
 		Terms:        s.counter("leader_terms_total", "Times that this Nimbus has become the leader."),
+		Removals:     s.counter("election_removals_total", "Nimbuses that this one has found dead and removed from the election."),
 		Assignments:  s.counter("assignments_total", "New or changed assignments written."),
 		FailedPushes: s.counter("assignment_push_failures_total", "Pushes of assignments that a supervisor did not take."),
 		Rounds:       s.task("scheduling", "scheduling rounds"),

@@ -25,6 +25,7 @@ const yieldAfter = 5 * time.Second
 type Latch struct {
 	zk     coord.Client
 	log    *slog.Logger
+	id     string // of this process
 	prefix string // of our nodes' names, by which a node is found again after a lost reply
 	data   []byte
 
@@ -32,24 +33,33 @@ type Latch struct {
 	problem func() error
 	able    func(context.Context) ([]string, error)
 	pace    pace
+
+	monitor *monitor // see RemoveDead
 }
 
 // NewLatch prepares to stand for election in the session of zk.
 func NewLatch(zk coord.Client, self *wire.NimbusSummary, log *slog.Logger) *Latch {
+	id := uuid.NewString()
 	return &Latch{
-		zk: zk, log: log, prefix: "_c_" + wire.NimboMark + uuid.NewString() + "-" + coord.LatchMark,
+		zk: zk, log: log, id: id, prefix: latchPrefix(id),
 		data: fmt.Appendf(nil, "%s:%d:%d", self.Host, self.Port, self.GetTlsPort()), pace: usualPace,
 	}
 }
+
+func latchPrefix(id string) string { return "_c_" + wire.NimboMark + id + "-" + coord.LatchMark }
 
 // Run calls lead whenever this Nimbus comes first, until ctx ends. The context of lead ends as soon as the connection
 // is lost, and node exists for exactly as long as nobody else can lead. If lead keeps failing, this Nimbus goes to the
 // back of the queue.
 func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node string) error) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
 	if l.problem != nil {
-		var watcher sync.WaitGroup
-		defer watcher.Wait()
-		watcher.Go(func() { l.watchProblem(ctx) })
+		watchers.Go(func() { l.watchProblem(ctx) })
+	}
+	if l.monitor != nil {
+		watchers.Go(func() { l.monitor.answerChallenges(ctx) })
+		watchers.Go(func() { l.monitor.watchPeers(ctx) })
 	}
 	var failingSince time.Time
 	loop.Run(ctx, l.log, "taking part in the election", func(ctx context.Context) error {
@@ -59,7 +69,7 @@ func (l *Latch) Run(ctx context.Context, lead func(ctx context.Context, node str
 		}
 		if ahead != "" {
 			failingSince = time.Time{}
-			return l.await(ctx, ahead)
+			return l.await(ctx, own, ahead)
 		}
 		began := time.Now()
 		err = l.hold(ctx, wire.LatchDir+"/"+own, lead)
@@ -130,15 +140,17 @@ func (l *Latch) join(ctx context.Context) (own, ahead string, err error) {
 func (l *Latch) owns(name string) bool { return strings.HasPrefix(name, l.prefix) }
 
 // await returns when the queue may have changed. Nimbuses are few, so each watches all of it.
-func (l *Latch) await(ctx context.Context, ahead string) error {
+func (l *Latch) await(ctx context.Context, own, ahead string) error {
 	changed, err := l.zk.WatchChildren(ctx, wire.LatchDir)
 	if err != nil {
 		return err
 	}
-	if _, err := l.zk.Get(ctx, wire.LatchDir+"/"+ahead); errors.Is(err, coord.ErrNoNode) {
-		return nil
-	} else if err != nil {
-		return err
+	for _, name := range []string{ahead, own} {
+		if _, err := l.zk.Get(ctx, wire.LatchDir+"/"+name); errors.Is(err, coord.ErrNoNode) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
 	select {
 	case <-changed:

@@ -17,7 +17,7 @@ func Seize(ctx context.Context, zk coord.Client) (held coord.Op, release func(),
 		return held, nil, err
 	}
 	// A hyphen sorts before the digits of every sequence number.
-	own := "_c_" + wire.NimboMark + uuid.NewString() + "-" + coord.LatchMark + "-"
+	own := latchPrefix(uuid.NewString()) + "-"
 	path := wire.LatchDir + "/" + own
 	if err := zk.Multi(ctx, coord.Create(path, nil).Ephemeral()); err != nil {
 		return held, nil, err

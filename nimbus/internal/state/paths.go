@@ -39,6 +39,9 @@ var (
 	Dirs = append([]string{nimboDir, stormsDir, supervisorsDir, historyDir, retiredDir, wire.NimbusesDir, wire.LatchDir}, topologyDirs...)
 )
 
+// CandidatesDir has a node for each Nimbus that others may remove from the election once its process is gone.
+const CandidatesDir = nimboDir + "/candidates"
+
 // isLatch reports whether the path could be that of a Nimbus's node in the election.
 func isLatch(path string) bool {
 	name, ok := strings.CutPrefix(path, wire.LatchDir+"/")

@@ -122,7 +122,9 @@ func (c *Cluster) Znodes(dir string) map[string]coord.Node {
 }
 
 // bookkeeping is the znodes that change by themselves.
-var bookkeeping = []string{"/nimbuses", "/leader-lock", "/nimbo/head", "/nimbo/log", "/nimbo/members", "/nimbo/copies", "/nimbo/health"}
+var bookkeeping = []string{
+	"/nimbuses", "/leader-lock", "/nimbo/candidates", "/nimbo/head", "/nimbo/log", "/nimbo/members", "/nimbo/copies", "/nimbo/health",
+}
 
 // Unchanged notes every object, multipart upload and znode, but for Nimbo's bookkeeping and the names that start with
 // one of except. It returns a check that they are as they were, which allows time for clean-up in the background.

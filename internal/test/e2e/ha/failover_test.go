@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,6 +55,80 @@ func TestFollowerTakesOver(t *testing.T) {
 		bed.awaitJoined(a)
 		drive.Equal(t, "the leader after the old one is back", leaderOf(t, a), b.Addr)
 	})
+}
+
+const removal = "removed a dead Nimbus from the election"
+
+func (n *node) awaitLog(phrase string) {
+	n.t.Helper()
+	testbed.Eventually(n.t, drive.Patience, n.Addr+" to log "+phrase, func() bool { return strings.Contains(n.Log(), phrase) })
+}
+
+// candidacy returns the node in which a Nimbo answers challenges. Its version counts those and the answers.
+func (b *bed) candidacy(n *node) (found coord.Node) {
+	for _, znode := range b.Znodes("/nimbo/candidates") {
+		if strings.Contains(string(znode.Data), strconv.Quote(n.Addr)) {
+			found = znode
+		}
+	}
+	return found
+}
+
+func TestKilledLeaderIsRemovedBeforeItsSessionEnds(t *testing.T) {
+	t.Parallel()
+	for name, transport := range map[string]func(*testing.T) map[string]any{
+		"plain": func(*testing.T) map[string]any { return nil },
+		"SASL":  func(t *testing.T) map[string]any { return drive.Digest(t, "nimbus") },
+		"TLS only": func(t *testing.T) map[string]any {
+			settings, _ := drive.ServeTLS(t, testbed.NewCA(t))
+			return testbed.With(settings, map[string]any{"nimbus.thrift.tls.server.only": true})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bed := newBed(t)
+			a, b := bed.prepare(transport(t), longSession), bed.prepare(transport(t), longSession)
+			a.Launch()
+			a.awaitLog("msg=leading")
+			b.Launch()
+			bed.awaitJoined(b)
+			time.Sleep(11 * time.Second) // longer than a port waits for a login
+			drive.Equal(t, "the leader has complained of a client", strings.Contains(a.Log(), "peer="), false)
+
+			a.crash()
+			b.awaitLog(removal)
+			b.awaitLog("msg=leading")
+		})
+	}
+}
+
+func TestLeaderAnswersAFollowerThatIsResetAndRefused(t *testing.T) {
+	bed := newBed(t)
+	// Its name leads to a proxy, and the test goes around that.
+	a := bed.prepare(map[string]any{"storm.local.hostname": "127.0.0.2", "nimbo.bind.address": "127.0.0.1"})
+	_, port, _ := net.SplitHostPort(a.Addr)
+	direct := net.JoinHostPort("127.0.0.1", port)
+	a.Launch()
+	a.awaitLog("msg=leading")
+	proxy := testbed.NewProxyAt(t, a.Addr, direct)
+	b := bed.follower()
+	drive.DialLeader(t, direct).Submit("words", "{}")
+	unchanged := bed.Unchanged()
+
+	for range 2 {
+		answered := bed.candidacy(a).Version + 2
+		bed.await("a challenge and its answer", func() bool {
+			proxy.Heal()
+			time.Sleep(1500 * time.Millisecond) // the follower dials at least once a second
+			proxy.Cut()
+			time.Sleep(500 * time.Millisecond)
+			return bed.candidacy(a).Version >= answered || strings.Contains(b.Log(), removal)
+		})
+		b.Terminate()
+		b.start()
+		bed.awaitJoined(b)
+	}
+	drive.Equal(t, "the follower has removed it", strings.Contains(b.Log(), removal), false)
+	unchanged()
 }
 
 func TestGracefulStopHandsOverWhileItDrainsCalls(t *testing.T) {
@@ -122,6 +198,7 @@ func TestFrozenLeaderWritesNothingWhenResumed(t *testing.T) {
 		calls = append(calls, inBackground(func() error { return killer.KillTopology(t.Context(), fmt.Sprint("victim", i)) }))
 	}
 	b.awaitLead()
+	drive.Equal(t, "it was taken for dead", strings.Contains(b.Log(), removal), false)
 	unchanged := bed.Unchanged("objects/", "/nimbo/leases/") // the submit's uploads, which never get a record
 	a.Thaw()
 	for _, wait := range calls {
@@ -229,7 +306,7 @@ func TestCommandsFollowTheNewLeader(t *testing.T) {
 }
 
 // BenchmarkFailover times from the signal until the follower takes a call that only a leader may, with default settings
-// on three ZooKeeper servers. The targets are 7 s after SIGKILL and 0.5 s after SIGTERM. Run it with -benchtime 5x.
+// on three ZooKeeper servers. Run it with -benchtime 5x.
 func BenchmarkFailover(b *testing.B) {
 	ensemble := testbed.NewEnsemble(b, 3)
 	for name, signal := range stopSignals {
@@ -242,7 +319,7 @@ func BenchmarkFailover(b *testing.B) {
 			var worst time.Duration
 			for b.Loop() {
 				b.StopTimer()
-				time.Sleep(rand.N(2 * time.Second)) // sessions expire on a tick, so meet it at any phase
+				time.Sleep(time.Second + rand.N(5*time.Second)) // the follower renews its connection, so meet that at any phase
 				b.StartTimer()
 				began := time.Now()
 				leader.signal(signal)

@@ -282,7 +282,9 @@ func TestRestartedNimbusDoesNotInheritLeadership(t *testing.T) {
 	jar, latch := a.PutJar([]byte("jar")), bed.latchOf(a)
 	data := bed.Znodes("/leader-lock")[latch].Data
 	a.crash()
-	// The test's session stands in for the dead one, so that it lingers however slow the restart is.
+	// The test's session stands in for the dead one, so that it lingers however slow the restart is. As after
+	// an older release, there is no node to challenge.
+	drive.Must(t, coord.DeleteTree(t.Context(), bed.ZK, "/nimbo/candidates"))
 	drive.Must(t, coord.DeleteTree(t.Context(), bed.ZK, latch))
 	drive.Must(t, bed.ZK.Multi(t.Context(), coord.Create(latch, data).Ephemeral()))
 
