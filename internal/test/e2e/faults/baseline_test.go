@@ -77,7 +77,7 @@ func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 		releases, retired, err := c.countReleases(topologies)
 		errs := []error{err}
 		blobs := blobs + keysOfRelease*releases
-		want["/nimbo/blobs"] = blobs
+		want[blobsDir] = blobs
 		want["/nimbo/retired"] = retired
 		want[deploysDir] = c.countDeploys(topologies)
 		maps.DeleteFunc(want, func(_ string, n int) bool { return n == 0 })
@@ -85,8 +85,9 @@ func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 			errs = append(errs, fmt.Errorf("znodes by directory: got %v, want %v", got, want))
 		}
 		objects := c.Objects("objects/")
-		if len(objects) != blobs {
-			errs = append(errs, fmt.Errorf("%d objects", len(objects)))
+		current, err := c.currentObjects() // fewer than the blobs, since equal content is shared
+		if err != nil || !slices.Equal(slices.Sorted(maps.Keys(objects)), slices.Sorted(maps.Keys(current))) {
+			errs = append(errs, err, fmt.Errorf("the bucket's %d objects are not the %d that keys have", len(objects), len(current)))
 		}
 		// The newest record stays, even if it is a tombstone.
 		if records := len(c.Objects("records/")); records != blobs+1 && (records != blobs || blobs == 0) {
@@ -99,7 +100,7 @@ func (c *cluster) awaitTidy(idle baseline, blobs int, topologies snapshots) {
 			files, err := os.ReadDir(filepath.Join(n.Dir, "blobs", "nimbo"))
 			drive.Must(c.t, err)
 			for _, file := range files {
-				if _, current := objects["objects/"+file.Name()]; !current && file.Name() != "lock" {
+				if !current["objects/"+file.Name()] && file.Name() != "lock" {
 					errs = append(errs, fmt.Errorf("%s has the file %s", n.Addr, file.Name()))
 				}
 			}

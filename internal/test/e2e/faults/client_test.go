@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -134,9 +133,13 @@ func (c *client) write(k *key, o op, call func() error) (op, error) {
 	return o, err
 }
 
-// upload counts only the finish as the write: before it, nothing may be visible.
 func (c *client) upload(k *key, v verb) (op, error) {
 	data, version := c.newContent(k, 150)
+	return c.uploadContent(k, v, data, version)
+}
+
+// uploadContent counts only the finish as the write: before it, nothing may be visible.
+func (c *client) uploadContent(k *key, v verb, data []byte, version int64) (op, error) {
 	o := op{verb: v, blob: blob{version: version}}
 	if v == create {
 		o.meta = c.newMeta()
@@ -185,7 +188,7 @@ func (c *client) abandon(k *key) (op, error) {
 // uploadJar gives the leader something to sweep from the inbox.
 func (c *client) uploadJar() (op, error) {
 	return c.timed(op{verb: "upload a jar"}, uncertain, func() error {
-		_, err := c.putJar(drive.Noise(2000))
+		_, err := c.putJar(c.nextRecipe(150).bytes())
 		return err
 	})
 }
@@ -294,28 +297,27 @@ func (c *client) maintain() {
 	c.count(o, err)
 }
 
-// newContent returns bytes with a version that is new to the key. One in every so many needs a multipart upload.
+// newContent returns bytes with a version that is new to the key, though other keys may have had them.
 func (c *client) newContent(k *key, large int) (data []byte, version int64) {
-	size := 8 + c.rand.IntN(4000)
-	if c.rand.IntN(large) == 0 {
-		size += partSize
+	for {
+		data = c.nextRecipe(large).bytes()
+		if version, isNew := k.admit(data); isNew {
+			return data, version
+		}
 	}
-	var seed [32]byte
-	binary.BigEndian.PutUint64(seed[:], c.rand.Uint64())
-	data = make([]byte, size)
-	_, _ = rand.NewChaCha8(seed).Read(data)
-	version, sum := int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))), sha256.Sum256(data)
+}
 
+// admit notes content that is about to be uploaded, unless the key has had its version.
+func (k *key) admit(data []byte) (version int64, isNew bool) {
+	version = int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
+	sum := sha256.Sum256(data)
 	k.mu.Lock()
-	_, taken := k.contents[version]
-	if taken = taken || version == 0; !taken {
-		k.contents[version] = sum
+	defer k.mu.Unlock()
+	if _, taken := k.contents[version]; taken || version == 0 {
+		return version, false
 	}
-	k.mu.Unlock()
-	if taken {
-		return c.newContent(k, large)
-	}
-	return data, version
+	k.contents[version] = sum
+	return version, true
 }
 
 // newMeta mostly asks for fewer copies than there are Nimbos, so that downloads need the bucket.

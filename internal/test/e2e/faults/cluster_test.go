@@ -33,7 +33,8 @@ type cluster struct {
 	binary      string
 	nodes       []*node
 	supervisors []*drive.Supervisor
-	injected    tally // faults
+	peerProxies []*testbed.Proxy // see proxyPeers
+	injected    tally            // faults
 	lostReplies tally
 }
 
@@ -71,6 +72,7 @@ func newCluster(t *testing.T) *cluster {
 		})
 		c.nodes = append(c.nodes, n)
 	}
+	c.proxyPeers()
 	t.Cleanup(c.checkLogs)
 
 	// The first Nimbo initialises the store, so that it owns it and `recover` can use its storm.yaml.

@@ -40,6 +40,9 @@ func TestClusterSurvivesFaults(t *testing.T) {
 	stop()
 	t.Logf("seed %d, %v\nfaults:%s\noperations on blobs:%s\noperations on topologies:%s\nreplies lost after a write:%s",
 		*seed, lasted.Round(time.Second), &faults.injected, &load.outcomes, &load.changes, &c.lostReplies)
+	t.Logf("uploads of one content to key after key:%s", &load.repeats)
+	load.checkSharing()
+	c.checkRemovals()
 	if n := faults.injected.total(); n < *minFaults {
 		t.Errorf("%d faults, want at least %d", n, *minFaults)
 	}

@@ -15,6 +15,7 @@ const pastSession = session + 2500*time.Millisecond
 
 type fault struct {
 	name string
+	role role
 	// hold is the least time until the fault is healed. Up to two seconds are added.
 	hold time.Duration
 	// fatal faults end the process.
@@ -25,10 +26,7 @@ type fault struct {
 }
 
 var faultKinds = []fault{
-	{name: "kill -9", fatal: true, inject: func(_ *nemesis, n *node) func() {
-		n.Kill()
-		return n.Start
-	}},
+	{name: "kill -9 the leader", role: leads, fatal: true, inject: killLeader},
 	{name: "terminate", fatal: true, inject: func(_ *nemesis, n *node) func() {
 		n.Terminate()
 		return n.Start
@@ -41,6 +39,8 @@ var faultKinds = []fault{
 	{name: "freeze", inject: freeze},
 	{name: "freeze past the session", hold: pastSession, inject: freeze},
 	{name: "ZooKeeper: expire the session", hold: pastSession, inject: onZooKeeper((*testbed.Proxy).Blackhole)},
+	{name: "cut the last Nimbo off from the others, as a follower", hold: time.Second, inject: cutFromPeers},
+	{name: "ZooKeeper: cut a follower off", role: follows, inject: onZooKeeper((*testbed.Proxy).Cut)},
 	{name: "ZooKeeper: drop all replies", inject: onZooKeeper((*testbed.Proxy).DropReplies)},
 	{name: "ZooKeeper: delay", hold: time.Second, inject: onZooKeeper(func(p *testbed.Proxy) { p.Delay(50 * time.Millisecond) })},
 	{name: "ZooKeeper: drop replies to commits", hold: 2 * time.Second, inject: func(_ *nemesis, n *node) func() {
@@ -149,6 +149,7 @@ func (m *nemesis) round(faults []fault, spareFirst bool) {
 	var cures []cure
 	var slowCures []func()
 	targets := m.rand.Perm(nimbos)
+	m.aim(faults, targets)
 	for i, f := range faults {
 		target := targets[i]
 		if f.fatal && spareFirst && target == 0 {
@@ -172,7 +173,7 @@ func (m *nemesis) round(faults []fault, spareFirst bool) {
 	for _, heal := range slowCures {
 		heal()
 	}
-	time.Sleep(m.between(0, 2*time.Second))
+	time.Sleep(m.between(0, 1500*time.Millisecond))
 	for i, n := range m.nodes {
 		if !n.Running() {
 			m.t.Fatalf("Nimbo %d exited by itself", i)

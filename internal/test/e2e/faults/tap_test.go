@@ -2,8 +2,8 @@ package faults
 
 import (
 	"bytes"
-	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,6 +17,30 @@ type commitTap struct {
 	armed atomic.Bool
 	seen  atomic.Int64 // commits while armed, of which every third loses its reply
 	lost  *tally
+
+	edits      atomic.Pointer[edits] // or nil
+	challenges atomic.Int64
+}
+
+// edits replace text by text of the same length. They miss what is split between two reads.
+type edits struct{ requests, replies *strings.Replacer }
+
+func (tap *commitTap) forwardReplies(client, server net.Conn) {
+	defer client.Close()
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := server.Read(buffer)
+		if err != nil {
+			return
+		}
+		reply := buffer[:n]
+		if e := tap.edits.Load(); e != nil {
+			copy(reply, e.replies.Replace(string(reply)))
+		}
+		if _, err := client.Write(reply); err != nil {
+			return
+		}
+	}
 }
 
 // listen returns a loopback address that leads to the server.
@@ -39,10 +63,7 @@ func (tap *commitTap) forward(client net.Conn, addr string) {
 		return
 	}
 	defer server.Close()
-	go func() {
-		_, _ = io.Copy(client, server)
-		client.Close()
-	}()
+	go tap.forwardReplies(client, server)
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := client.Read(buffer)
@@ -50,6 +71,12 @@ func (tap *commitTap) forward(client net.Conn, addr string) {
 			return
 		}
 		request := buffer[:n]
+		if e := tap.edits.Load(); e != nil {
+			copy(request, e.requests.Replace(string(request)))
+		}
+		if bytes.Contains(request, []byte(`"challenged":true`)) {
+			tap.challenges.Add(1)
+		}
 		// Only a commit sends a record.
 		if tap.armed.Load() && bytes.Contains(request, []byte(`"operation":`)) && tap.seen.Add(1)%3 == 1 {
 			client.Close()

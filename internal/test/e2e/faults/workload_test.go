@@ -44,12 +44,14 @@ type workload struct {
 	outcomes tally // of operations on blobs
 	changes  tally // and on topologies
 	deployed tally // by their outcomes
+	repeats  tally // of the repeaters' uploads
 	owners   []*owner
 	crashing sync.Map // ids of the versions that have been made to crash
 
-	mu   sync.Mutex
-	keys []*key
-	hot  [hotKeys]*key
+	mu     sync.Mutex
+	keys   []*key
+	hot    [hotKeys]*key
+	recent []recipe // the latest new contents
 }
 
 func newWorkload(c *cluster) *workload { return &workload{cluster: c, began: time.Now()} }
@@ -85,6 +87,8 @@ func (w *workload) start() (stop func()) {
 			operator.maintain()
 		}
 	})
+	clients.Go(func() { w.repeat(ctx, firstRepeater, false, 300*time.Millisecond) })
+	clients.Go(func() { w.repeat(ctx, firstRepeater+2, true, time.Second) })
 	for i := range busyNames {
 		o := w.newOwner(fmt.Sprint("busy", i))
 		clients.Go(func() {
@@ -113,13 +117,19 @@ func (w *workload) hotKey(r *rand.Rand) *key {
 	defer w.mu.Unlock()
 	slot, life := r.IntN(hotKeys), r.IntN(keyLife)
 	if k := w.hot[slot]; k == nil || k.retired() {
-		w.hot[slot] = &key{
-			name: fmt.Sprint(keyPrefix, len(w.keys)), life: life,
-			contents: map[int64][sha256.Size]byte{}, damaged: map[op]error{},
-		}
-		w.keys = append(w.keys, w.hot[slot])
+		w.hot[slot] = w.newKey(life)
 	}
 	return w.hot[slot]
+}
+
+// newKey needs w.mu.
+func (w *workload) newKey(life int) *key {
+	k := &key{
+		name: fmt.Sprint(keyPrefix, len(w.keys)), life: life,
+		contents: map[int64][sha256.Size]byte{}, damaged: map[op]error{},
+	}
+	w.keys = append(w.keys, k)
+	return k
 }
 
 // anyKey returns a key that has probably retired. There must be one.
