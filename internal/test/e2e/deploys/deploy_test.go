@@ -12,7 +12,7 @@ import (
 func TestNewVersionTakesOverFromAStandby(t *testing.T) {
 	s := newSite(t, plan{})
 	before := s.supervisor.Workers(s.old)
-	id := s.deploy(4)
+	id := s.deploy(8)
 	for _, c := range []*drive.Client{s.leader, s.follower} {
 		drive.Equal(t, "while starting", s.listing(c), map[string]string{"words": s.old + " ACTIVE", "words-standby": id + " INACTIVE"})
 		drive.Equal(t, "the phase", s.condition(c, "words").Deploy.Phase, "starting")
@@ -23,6 +23,8 @@ func TestNewVersionTakesOverFromAStandby(t *testing.T) {
 	s.awaitPhase("probation")
 	drive.Equal(t, "on probation", s.listing(s.follower), map[string]string{"words": id + " ACTIVE", "words-standby": s.old + " INACTIVE"})
 	drive.Equal(t, "the old workers", s.supervisor.Workers(s.old), before)
+	page := must(s.leader.GetTopologyPageInfo(t.Context(), s.old, ":all-time", false)) // by whose name the UI's buttons act
+	drive.Equal(t, "the old version's page", []any{page.GetName(), page.GetStatus(), page.GetNumWorkers()}, []any{"words-standby", "INACTIVE", int32(2)})
 
 	drive.Equal(t, "phases", phases(s.awaitPhase("done")), "starting, draining, probation, finishing, done")
 	s.leavesOnly(id, s.old)
