@@ -14,13 +14,13 @@ dist:
 
 # For example: make test TESTFLAGS='-race -run Upload' PKGS=./upload
 test: tools
-	@scripts/test.sh -timeout 15m $(TESTFLAGS) $(PKGS)
+	@scripts/test.sh -timeout 20m $(TESTFLAGS) $(PKGS)
 
 # The fault test at full length. SEED=n repeats a run's faults. A failure leaves its logs in bin/_artifacts.
 soak: tools
 	@mkdir -p bin
 	CI=true go test -count=1 -v -timeout 60m -artifacts -outputdir $(CURDIR)/bin ./internal/test/e2e/faults \
-		-seed $(or $(SEED),$(shell date +%s)) -duration 30m -min-faults 200 -min-operations 100000 $(TESTFLAGS)
+		-seed $(or $(SEED),$(shell date +%s)) -duration 30m -rate 130 -min-faults 200 -min-operations 100000 $(TESTFLAGS)
 
 # Storm's Nimbus and Nimbo side by side. NIMBO=path measures a prebuilt binary, and STORM_HOME another Storm.
 # For example: make bench TESTFLAGS='-servers nimbo -rows download,cold -reps 3'

@@ -75,11 +75,12 @@ func TestSTORM3396_ChunksDoNotWaitForTheStore(t *testing.T) {
 	proxy := testbed.NewS3Proxy(t, cluster.S3)
 	_, c := cluster.Leader(map[string]any{"nimbo.s3.endpoint": proxy.Endpoint})
 	proxy.Delay(20 * time.Millisecond)
-	data := drive.Noise(64_000_000)
+	data := drive.Noise(32_000_000)
 
 	// upload holds up every request to the store until the last chunk has had its reply. It counts the object's writes.
 	upload := func(data []byte, chunk int) (writes int) {
 		key, sent := fmt.Sprint(len(data), "-in-", chunk), make(chan struct{})
+		copy(data, key) // or it would share the last one's object
 		before, writesBefore := proxy.Requests(), proxy.Requests(http.MethodPut, http.MethodPost)
 		var recordWrites atomic.Int32
 		proxy.Intercept(func(r *http.Request) testbed.Fault {
@@ -108,7 +109,7 @@ func TestSTORM3396_ChunksDoNotWaitForTheStore(t *testing.T) {
 		drive.SameBytes(t, key, c.Get(key), data)
 		return writes - records
 	}
-	const parts, beginAndComplete = 8, 2
+	const parts, beginAndComplete = 4, 2
 	for _, chunk := range []int{8 << 10, 300 << 10, 1_000_000} {
 		drive.Equal(t, fmt.Sprint("writes for chunks of ", chunk), upload(data, chunk), parts+beginAndComplete)
 	}

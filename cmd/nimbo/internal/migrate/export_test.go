@@ -54,9 +54,9 @@ func TestThereAndBackAndThereAgain(t *testing.T) {
 func TestExportReportsWhatJavaCannotHaveAndWritesTheRest(t *testing.T) {
 	s, long := newSite(t), strings.Repeat("k", 300)
 	for _, key := range []string{"good", "damaged", long} {
-		s.nimboPut(key, "content")
+		s.nimboPut(key, "content of "+key)
 	}
-	s.write(filepath.Join(s.bucket, "objects", s.record("damaged").Object), []byte("CONTENT"))
+	s.write(filepath.Join(s.bucket, "objects", s.record("damaged").Object), []byte("CONTENT of damaged"))
 
 	result := s.export()
 	s.wantCounts(result, 1, 0, 0, 2)

@@ -17,6 +17,7 @@ import (
 var (
 	seed          = flag.Uint64("seed", 1, "chooses the faults and the operations")
 	duration      = flag.Duration("duration", 40*time.Second, "how long to inject faults; each kind comes at least once")
+	rate          = flag.Int("rate", 30, "operations on blobs in a second")
 	minFaults     = flag.Int("min-faults", 0, "fail with fewer faults")
 	minOperations = flag.Int("min-operations", 300, "fail with fewer operations that got a definite answer")
 )

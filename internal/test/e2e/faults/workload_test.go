@@ -11,10 +11,9 @@ import (
 )
 
 const (
-	operationsPerSecond = 130
-	clientsPerNimbo     = 5
-	keyPrefix           = "key-"
-	hotKeys             = 6
+	clientsPerNimbo = 5
+	keyPrefix       = "key-"
+	hotKeys         = 6
 	// A key retires after some number of operations below keyLife, or at maxUncertain writes. That keeps each history
 	// quick to check, and leaves blobs that have to last to the end.
 	keyLife      = 600
@@ -65,7 +64,7 @@ func (w *workload) start() (stop func()) {
 	}
 	deployers := w.beginDeploys()
 	ctx, cancel := context.WithCancel(w.t.Context())
-	pace := time.NewTicker(time.Second / operationsPerSecond)
+	pace := time.NewTicker(time.Second / time.Duration(*rate))
 	var clients sync.WaitGroup
 	for id := range nimbos * clientsPerNimbo {
 		clients.Go(func() {

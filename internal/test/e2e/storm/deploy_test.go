@@ -17,7 +17,10 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
-var longDeploys = flag.Bool("long-deploys", false, "run TestDeploys with more steps, on Storm's default intervals and the default times")
+var (
+	allDeploys  = flag.Bool("all-deploys", false, "run all steps of TestDeploys, and not only the first two")
+	longDeploys = flag.Bool("long-deploys", false, "the same, on Storm's default intervals and with the default times")
+)
 
 // drainSecs leaves the workers of a loaded machine time to follow their status.
 const drainSecs = "4"
@@ -52,12 +55,12 @@ func TestDeploys(t *testing.T) {
 	s := startDeploySite(t, 1, *longDeploys)
 	s.step("ChangedGraphWithJars", s.deployChangedGraph)
 	withLibrary := s.id
-	s.step("Unreadable", s.deployUnreadable)
 	s.step("Unprepared", s.deployUnprepared)
-	s.step("StormJar", s.replaceWithStormJar)
-	s.step("RollbackWithoutJava", func() { s.rollBackTo(withLibrary) })
-	s.step("FluxStoppingFirst", s.deployFluxStoppingFirst)
-	if *longDeploys {
+	if *allDeploys || *longDeploys {
+		s.step("Unreadable", s.deployUnreadable)
+		s.step("StormJar", s.replaceWithStormJar)
+		s.step("RollbackWithoutJava", func() { s.rollBackTo(withLibrary) })
+		s.step("FluxStoppingFirst", s.deployFluxStoppingFirst)
 		s.step("UnreadableStoppingFirst", s.deployUnreadableStoppingFirst)
 		s.step("InterruptedAndTurnedBack", s.interruptAndTurnBack)
 		s.step("LeaderKilled", s.killLeaderDuringDeploy)
