@@ -3,7 +3,7 @@ PKGS      ?= ./...
 TESTFLAGS ?=
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist test soak bench tools lint api generate cluster clean
+.PHONY: build dist test test-long soak bench tools lint api generate cluster clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/nimbo ./cmd/nimbo
@@ -15,6 +15,10 @@ dist:
 # For example: make test TESTFLAGS='-race -run Upload' PKGS=./upload
 test: tools
 	@scripts/test.sh -timeout 20m $(TESTFLAGS) $(PKGS)
+
+# Also the slowest tests of whole clusters, which CI has no time for.
+test-long: tools
+	@NIMBO_TEST_LONG=1 scripts/test.sh -timeout 60m $(TESTFLAGS) $(PKGS)
 
 # The fault test at full length. SEED=n repeats a run's faults. A failure leaves its logs in bin/_artifacts.
 soak: tools

@@ -76,8 +76,7 @@ func Inflate(data []byte, limit int64, decode func(plain []byte) error) error {
 	}
 	defer limits.Turn(size)()
 	if size > firstTry {
-		plain.Reset()
-		plain.Grow(int(size) + bytes.MinRead)
+		plain = *bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 		_, _ = inflate(&plain, data, limit) // it has just worked
 	}
 	return decode(plain.Bytes())

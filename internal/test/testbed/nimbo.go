@@ -27,7 +27,7 @@ func binaryWith(tags string) func() (string, error) {
 // buildNimbo compiles the source tree into dir.
 func buildNimbo(tree, dir, tags string) (path string, err error) {
 	path = filepath.Join(dir, "nimbo")
-	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/nimbo")
+	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-tags="+tags, "-o", path, "./cmd/nimbo")
 	cmd.Dir = tree
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	return path, build(cmd)

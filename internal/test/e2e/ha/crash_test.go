@@ -1,6 +1,7 @@
 package ha
 
 import (
+	"hash/crc32"
 	"io/fs"
 	"maps"
 	"os"
@@ -164,10 +165,12 @@ func duringCommit(change func(*node) error, outcome func(blobs map[string]blob))
 }
 
 func TestCrashDuringAnUpdate(t *testing.T) {
+	data := []byte("fourth") // which no key has, so it is uploaded
 	survives(t, commitPoints, true, duringCommit(
-		func(n *node) error { return n.TryUpdate("kept", []byte("third")) },
+		func(n *node) error { return n.TryUpdate("kept", data) },
 		func(blobs map[string]blob) {
-			blobs["kept"] = blob{blobs["updated"].content, blobs["updated"].version, blobs["kept"].meta}
+			version := int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
+			blobs["kept"] = blob{describeContent(data), version, blobs["kept"].meta}
 		},
 	))
 }

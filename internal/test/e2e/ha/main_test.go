@@ -271,6 +271,10 @@ type blob struct {
 	meta    string
 }
 
+func describeContent(data []byte) string {
+	return fmt.Sprintf("%.20q, SHA-256 %x", data, sha256.Sum256(data))
+}
+
 // contents returns every blob, by key.
 func (n *node) contents() map[string]blob {
 	n.t.Helper()
@@ -279,7 +283,7 @@ func (n *node) contents() map[string]blob {
 		data, meta := n.Get(key), n.Meta(key)
 		settable, err := json.Marshal(meta.Settable)
 		drive.Must(n.t, err)
-		all[key] = blob{fmt.Sprintf("%.20q, SHA-256 %x", data, sha256.Sum256(data)), meta.Version, string(settable)}
+		all[key] = blob{describeContent(data), meta.Version, string(settable)}
 	}
 	return all
 }

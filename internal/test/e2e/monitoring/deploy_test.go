@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
+	"github.com/nimbo-project/nimbo/internal/test/testbed"
 )
 
 // paste has a shell run a command that a page suggests.
@@ -23,6 +24,7 @@ func (s *site) paste(line string) {
 
 // TestDeployAndReleasesInABrowser looks at a follower, which knows only what the leader has stored.
 func TestDeployAndReleasesInABrowser(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	const name, ticket, lastError = "-word  count", "secret-ticket", "cannot log in with hunter2"
 	b := newBrowser(t)

@@ -67,7 +67,7 @@ func TestSubmitToFullMirrorsGetsItsCopies(t *testing.T) {
 	c := drive.DialLeader(t, start(t, cluster, capped).Addr)
 	follower := start(t, cluster, capped)
 	for i := range 4 {
-		c.Put(fmt.Sprint("cold-", i), drive.Noise(256<<10))
+		c.Put(fmt.Sprint("cold-", i), append(drive.Noise(256<<10-1), byte(i)))
 	}
 	follower.awaitMetric("nimbo_mirror_bytes", 1<<20)
 

@@ -17,10 +17,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
-var (
-	allDeploys  = flag.Bool("all-deploys", false, "run all steps of TestDeploys, and not only the first two")
-	longDeploys = flag.Bool("long-deploys", false, "the same, on Storm's default intervals and with the default times")
-)
+var longDeploys = flag.Bool("long-deploys", false, "run all of TestDeploys, on Storm's default intervals and the default times")
 
 // drainSecs leaves the workers of a loaded machine time to follow their status.
 const drainSecs = "4"
@@ -56,7 +53,7 @@ func TestDeploys(t *testing.T) {
 	s.step("ChangedGraphWithJars", s.deployChangedGraph)
 	withLibrary := s.id
 	s.step("Unprepared", s.deployUnprepared)
-	if *allDeploys || *longDeploys {
+	if testbed.RunsLong() || *longDeploys {
 		s.step("Unreadable", s.deployUnreadable)
 		s.step("StormJar", s.replaceWithStormJar)
 		s.step("RollbackWithoutJava", func() { s.rollBackTo(withLibrary) })

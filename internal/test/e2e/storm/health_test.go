@@ -43,6 +43,7 @@ func (s *site) awaitRestart(nimbo *testbed.Nimbo, name string) {
 
 // Such a worker ends before any of Storm's code runs, so it leaves no beat, no report and no error.
 func TestAWorkerWhoseJVMCannotStartIsInTrouble(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	s := newSmallSite(t, drive.NewCluster(t))
 	s.settings["nimbus.task.launch.secs"] = 5

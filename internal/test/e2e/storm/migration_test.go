@@ -25,6 +25,7 @@ type move struct {
 
 // TestMoveToNimboAndBack is not parallel, because its JVMs take a small machine whole.
 func TestMoveToNimboAndBack(t *testing.T) {
+	testbed.Long(t)
 	m := &move{site: newSite(t, testbed.Storm(t), "127.0.0.1")}
 	m.other, m.latest = m.storm.NewTopology(t, "other"), m.storm.NewTopology(t, "latest")
 	m.other.Workers, m.latest.Workers = 1, 1

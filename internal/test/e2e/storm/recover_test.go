@@ -96,6 +96,7 @@ func (s *smallSite) awaitRefusedPoll() {
 }
 
 func TestSecureClusterIsRecoveredUnderARunningNimbo(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	cluster := newLosableCluster(t)
 	cluster.LockZooKeeper()
