@@ -12,6 +12,6 @@ func RunsLong() bool { return os.Getenv("NIMBO_TEST_LONG") != "" }
 func Long(t testing.TB) {
 	t.Helper()
 	if !RunsLong() {
-		t.Skip("this is for `make test-long`")
+		skip(t, "time (make test-long runs them)")
 	}
 }
