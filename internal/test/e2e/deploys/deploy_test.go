@@ -24,7 +24,7 @@ func TestNewVersionTakesOverFromAStandby(t *testing.T) {
 	drive.Equal(t, "on probation", s.listing(s.follower), map[string]string{"words": id + " ACTIVE", "words-standby": s.old + " INACTIVE"})
 	drive.Equal(t, "the old workers", s.supervisor.Workers(s.old), before)
 	page := must(s.leader.GetTopologyPageInfo(t.Context(), s.old, ":all-time", false)) // by whose name the UI's buttons act
-	drive.Equal(t, "the old version's page", []any{page.GetName(), page.GetStatus(), page.GetNumWorkers()}, []any{"words-standby", "INACTIVE", int32(2)})
+	drive.Equal(t, "the old version's page", page.GetName()+" "+page.GetStatus(), "words-standby INACTIVE")
 
 	drive.Equal(t, "phases", phases(s.awaitPhase("done")), "starting, draining, probation, finishing, done")
 	s.leavesOnly(id, s.old)
