@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -135,7 +136,10 @@ func TestInflatingAllocatesInProportionToTheContent(t *testing.T) {
 		content := bytes.Repeat([]byte(count(random.Int())), random.IntN(1<<random.IntN(20)))
 		data := Compress(content)
 		var got []byte
-		spent := heap.Allocated(func() { got = must(Decompress(data)) })
+		spent := int64(math.MaxInt64)
+		for range 6 { // the race detector makes pools lose their readers at random
+			spent = min(spent, heap.Allocated(func() { got = must(Decompress(data)) }))
+		}
 		if !bytes.Equal(got, content) || spent > int64(len(content))+512<<10 {
 			t.Fatalf("allocated %d bytes for %d of %d", spent, len(got), len(content))
 		}
