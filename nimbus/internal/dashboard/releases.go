@@ -36,12 +36,6 @@ type releaseList struct {
 	Problem error
 }
 
-// nameOfID returns the name that a topology's releases go by. A deploy's standby is listed under another.
-func nameOfID(id string) string {
-	name, _ := topology.NameOfID(id)
-	return name
-}
-
 func (d *dashboard) releasesOf(ctx context.Context, name string) releaseList {
 	ctx, cancel := context.WithTimeoutCause(ctx, releasesWait, errReleasesLate)
 	defer cancel()
@@ -67,7 +61,7 @@ func (d *dashboard) killedNames(ctx context.Context, live []*topology.Topology) 
 	}
 	taken := make(map[string]bool, len(live))
 	for _, t := range live {
-		taken[nameOfID(t.ID)] = true
+		taken[topology.NameOf(t.ID)] = true
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return taken[name] }), nil
 }

@@ -106,7 +106,7 @@ func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 		data.Deploy.Versions = d.versionsOf(ctx, t)
 	}
 	data.Components = data.Flow.Components[:min(len(data.Flow.Components), maxRows)]
-	data.Releases = d.releasesOf(ctx, nameOfID(t.ID))
+	data.Releases = d.releasesOf(ctx, topology.NameOf(t.ID))
 	if t.Deploy.UnderWay() {
 		data.Releases.Rollback = "" // it would be refused
 		data.Releases.OnTrial = !t.Deploy.Succeeded()

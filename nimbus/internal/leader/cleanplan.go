@@ -6,6 +6,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 // A removal is what the clean-up is to delete of one topology that is not live.
@@ -85,7 +86,7 @@ func latestSubmissions(s *stored.Survey) map[string]int64 {
 		if s.Manifests[id].Value.Replaces != "" {
 			return
 		}
-		name := nameOf(id)
+		name := topology.NameOf(id)
 		submitted, _ := s.Submitted(id)
 		latest[name] = max(latest[name], submitted.Generation)
 	}

@@ -84,7 +84,7 @@ func (k *keeper) makeAll(ctx context.Context, s shelf, ids []string) map[string]
 	outcomes := map[string]error{}
 	refused := map[string]bool{}
 	for _, id := range ids {
-		name := nameOf(id)
+		name := topology.NameOf(id)
 		outcomes[id] = waiting[name]
 		if outcomes[id] != nil {
 			continue

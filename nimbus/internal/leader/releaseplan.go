@@ -54,13 +54,13 @@ func planReleases(s shelf) (plan releasePlan) {
 	present := s.present()
 	inUse := map[string]bool{}
 	for id := range present {
-		inUse[nameOf(id)] = true
+		inUse[topology.NameOf(id)] = true
 	}
 	surplus := s.surplus(present)
 	keys := s.ReleaseKeys()
 	shelved := map[string]bool{} // the names that keep releases, and have no topology
 	for _, id := range slices.Sorted(maps.Keys(keys)) {
-		name := nameOf(id)
+		name := topology.NameOf(id)
 		d := drop{id: id, records: keys[id]}
 		switch {
 		case present[id]:
@@ -168,9 +168,4 @@ func highestNumbers(releases map[string]stored.Release) (highest map[string]int,
 		}
 	}
 	return highest, unknown
-}
-
-func nameOf(id string) string {
-	name, _ := topology.NameOfID(id)
-	return name
 }

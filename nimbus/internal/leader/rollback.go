@@ -131,7 +131,7 @@ func (rs *Rollbacks) find(caller auth.Caller, name string, number int) (topology
 		if err := rs.parts.Store.LastCheck(); err != nil {
 			return topology.Release{}, fmt.Errorf("a rollback needs the bucket: %w", err)
 		}
-		if !slices.ContainsFunc(rs.table.awaitingManifests(), func(e *entry) bool { return nameOf(e.id) == name }) {
+		if !slices.ContainsFunc(rs.table.awaitingManifests(), func(e *entry) bool { return topology.NameOf(e.id) == name }) {
 			versions, err := rs.parts.Versions().List(ctx, name)
 			if err != nil {
 				return topology.Release{}, err

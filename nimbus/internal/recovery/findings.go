@@ -39,7 +39,7 @@ func Inspect(ctx context.Context, store *blobstore.Store, nodes *state.State, ma
 	}
 	findings := []Finding{}
 	for _, id := range slices.Sorted(maps.Keys(found)) {
-		findings = append(findings, Finding{ID: id, Name: nameOf(id), Problem: found[id].Problem, LacksBlobs: found[id].LacksBlobs})
+		findings = append(findings, Finding{ID: id, Name: topology.NameOf(id), Problem: found[id].Problem, LacksBlobs: found[id].LacksBlobs})
 	}
 	return findings, nil
 }

@@ -81,18 +81,18 @@ func (w *world) plan() (steps []step) {
 	restoring := map[string]string{} // ids by name
 	planned := map[string]bool{}
 	for _, id := range w.doubtful() {
-		s, needed := w.decide(id, latest[nameOf(id)])
+		s, needed := w.decide(id, latest[topology.NameOf(id)])
 		if !needed {
 			continue
 		}
 		steps = append(steps, s)
 		planned[id] = true
 		if s.outcome == Restored {
-			restoring[nameOf(id)] = id
+			restoring[topology.NameOf(id)] = id
 		}
 	}
 	for id := range w.live {
-		if newer := restoring[nameOf(id)]; newer != "" && !planned[id] {
+		if newer := restoring[topology.NameOf(id)]; newer != "" && !planned[id] {
 			steps = append(steps, step{id: id, outcome: Killed, reason: replacedBy(newer), manifest: w.Manifests[id]})
 		}
 	}
@@ -104,8 +104,8 @@ func (w *world) plan() (steps []step) {
 func (w *world) latestVersions() map[string]string {
 	latest := map[string]string{}
 	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(w.live)), maps.Keys(w.Manifests)) {
-		if w.tookTheName(id) && w.submittedAfter(id, latest[nameOf(id)]) {
-			latest[nameOf(id)] = id
+		if w.tookTheName(id) && w.submittedAfter(id, latest[topology.NameOf(id)]) {
+			latest[topology.NameOf(id)] = id
 		}
 	}
 	return latest
@@ -211,11 +211,6 @@ func (w *world) wasDeleted(id string) bool {
 func (w *world) manifestDeleted(id string) bool {
 	manifest := w.newest[topology.ManifestKey(id)]
 	return manifest != nil && manifest.Deleted
-}
-
-func nameOf(id string) string {
-	name, _ := topology.NameOfID(id)
-	return name
 }
 
 func replacedBy(id string) string { return "its name was submitted again, as " + id }

@@ -20,7 +20,7 @@ const parallelSteps = 32
 // take carries out a step, or on a dry run finds out what would come of it. A topology that turns out to be damaged is
 // set aside. Probe is set unless the bucket has just been listed, which shows the objects that it has lost.
 func (j *job) take(ctx context.Context, w *world, s step, probe, dryRun bool) (Report, error) {
-	report := Report{ID: s.id, Name: nameOf(s.id), Outcome: s.outcome, Reason: s.reason}
+	report := Report{ID: s.id, Name: topology.NameOf(s.id), Outcome: s.outcome, Reason: s.reason}
 	var err error
 	switch {
 	case s.outcome == Killed && !dryRun:

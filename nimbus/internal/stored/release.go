@@ -63,7 +63,7 @@ func (ms *Manifests) readRelease(ctx context.Context, record *blobstore.Record) 
 		return err
 	})
 	if err != nil {
-		r.Value = topology.Release{ID: id, Name: nameOf(id)}
+		r.Value = topology.Release{ID: id, Name: topology.NameOf(id)}
 		r.Problem = fmt.Errorf("its manifest cannot be read: %w", err)
 		return r
 	}
@@ -71,11 +71,6 @@ func (ms *Manifests) readRelease(ctx context.Context, record *blobstore.Record) 
 	defer ms.mu.Unlock()
 	ms.releases[id] = r
 	return r
-}
-
-func nameOf(id string) string {
-	name, _ := topology.NameOfID(id)
-	return name
 }
 
 // ReleaseKeys returns the records of all releases' keys, by topology id. A release's manifest comes first, if it has one.

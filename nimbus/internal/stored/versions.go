@@ -42,7 +42,7 @@ func (v Versions) Names(ctx context.Context) ([]string, error) {
 	names := map[string]bool{}
 	for id, keys := range Records(records).ReleaseKeys() {
 		if keys[0].Key == topology.ReleaseKey(id) {
-			names[nameOf(id)] = true
+			names[topology.NameOf(id)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(names)), err
@@ -62,7 +62,7 @@ func (v Versions) List(ctx context.Context, name string) ([]Version, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, listWait, ErrNotFetched)
 	defer cancel()
 	l := &listing{Versions: v, name: name, records: records, generation: at.Generation, rows: map[string]Version{}}
-	l.live = slices.DeleteFunc(ids, func(id string) bool { return nameOf(id) != name })
+	l.live = slices.DeleteFunc(ids, func(id string) bool { return topology.NameOf(id) != name })
 	if err := l.addKept(ctx); err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ type listing struct {
 }
 
 func (l *listing) addKept(ctx context.Context) error {
-	for id, r := range l.Guard.Manifests.readReleases(ctx, l.records, func(id string) bool { return nameOf(id) == l.name }) {
+	for id, r := range l.Guard.Manifests.readReleases(ctx, l.records, func(id string) bool { return topology.NameOf(id) == l.name }) {
 		switch {
 		case r.Problem == nil:
 			l.rows[id] = Version{Release: r.Value, Kept: true, Problem: l.records.CheckRelease(r.Value)}
@@ -111,7 +111,7 @@ func (l *listing) addUnkept(ctx context.Context) error {
 	ids := slices.Clone(l.live)
 	for _, record := range l.records.under(topology.ManifestPrefix + l.name + "-") {
 		id := strings.TrimPrefix(record.Key, topology.ManifestPrefix)
-		if nameOf(id) == l.name && !slices.Contains(l.live, id) && !l.rows[id].Kept {
+		if topology.NameOf(id) == l.name && !slices.Contains(l.live, id) && !l.rows[id].Kept {
 			ids = append(ids, id)
 		}
 	}

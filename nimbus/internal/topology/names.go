@@ -68,6 +68,12 @@ func NameOfID(id string) (name string, ok bool) {
 	return id, false
 }
 
+// NameOf is NameOfID for a caller to whom an id of another form is its own name.
+func NameOf(id string) string {
+	name, _ := NameOfID(id)
+	return name
+}
+
 // IDOfKey returns the topology id, if key has the form of one of a topology's
 // three blob keys.
 func IDOfKey(key string) (id string, ok bool) {
