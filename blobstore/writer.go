@@ -48,7 +48,7 @@ type Writer struct {
 
 	// These do not change once the last part is in parts.
 	size int64
-	crc  uint32
+	crc  uint32      // of the parts that have ended
 	lead uint32      // of the first part, once a second has begun
 	part bucket.Part // the one being filled
 
@@ -106,7 +106,6 @@ func (w *Writer) Write(p []byte) (int, error) {
 	if w.ctx.Err() != nil {
 		return 0, context.Cause(w.ctx)
 	}
-	w.crc = crc32.Update(w.crc, castagnoli, p)
 	for rest := p; len(rest) > 0; {
 		if w.size-w.part.Offset == partSize {
 			w.nextPart()
@@ -152,6 +151,7 @@ func (w *Writer) nextPart() {
 func (w *Writer) endPart(last bool) {
 	part := w.part
 	part.Body = io.NewSectionReader(w.spool, part.Offset, w.size-part.Offset)
+	w.crc = part.ExtendCRC32C(w.crc)
 	w.parts.add(part, last)
 }
 

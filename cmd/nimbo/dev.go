@@ -51,7 +51,7 @@ func devCommand(g *globals) *cobra.Command {
 				return err
 			}
 			log := newLogger(cmd.ErrOrStderr(), settings)
-			limitMemory(log)
+			tuneRuntime(log)
 			var web net.Addr
 			return nimbus.Run(cmd.Context(), settings, nimbus.Options{
 				Log:       log,

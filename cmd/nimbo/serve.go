@@ -34,7 +34,7 @@ func serve(cmd *cobra.Command, source conf.Source) error {
 	}
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	slog.SetDefault(log)
-	limitMemory(log)
+	tuneRuntime(log)
 	for _, warning := range settings.Warnings {
 		log.Warn(warning)
 	}

@@ -43,6 +43,18 @@ func encodeChecksum(crc32c uint32) string {
 	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32c))
 }
 
+// ExtendCRC32C returns the checksum of some bytes followed by the part, given that of the bytes. It reads neither.
+func (p Part) ExtendCRC32C(before uint32) uint32 {
+	if before == 0 { // as for no bytes
+		return p.CRC32C
+	}
+	joined, _ := minio.ChecksumCRC32C.FullObjectChecksum([]minio.ObjectPart{ // which fails only for a malformed checksum
+		{PartNumber: 1, ChecksumCRC32C: encodeChecksum(before)},
+		{PartNumber: 2, ChecksumCRC32C: encodeChecksum(p.CRC32C), Size: p.Body.Size()},
+	})
+	return binary.BigEndian.Uint32(joined.Raw())
+}
+
 // digestOf returns the digest that a method sends, and the ETag that it expects, if any.
 func (m method) digestOf(ctx context.Context, body *io.SectionReader, crc32c uint32) (d digest, etag string, err error) {
 	if m == byCRC32C && body.Size() > 0 { // the body is checked as it is sent

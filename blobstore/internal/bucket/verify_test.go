@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -133,4 +134,18 @@ func TestStoreThatIgnoresEveryChecksum(t *testing.T) {
 	wantError(t, Learn(t.Context(), b), ErrUnfit, rightBytes, "wrong checksum")
 	wantError(t, WriteAll(t.Context(), b, "a", []byte("a")), ErrUnfit, rightBytes)
 	wantNames(t, b, "", "")
+}
+
+func TestThePartsChecksumsGiveThatOfTheWhole(t *testing.T) {
+	data := bytes.Repeat([]byte("parts of a blob "), 1000)
+	for _, size := range []int{1, 7, 4096, len(data)} {
+		var sum uint32
+		for piece := range slices.Chunk(data[:min(9*size, len(data))], size) {
+			sum = Part{Body: section(piece), CRC32C: checksum(piece)}.ExtendCRC32C(sum)
+		}
+		sum = Part{Body: section(nil)}.ExtendCRC32C(sum)
+		if want := checksum(data[:min(9*size, len(data))]); sum != want {
+			t.Errorf("parts of %d bytes give %08x, want %08x", size, sum, want)
+		}
+	}
 }
