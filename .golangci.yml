@@ -26,13 +26,16 @@ linters:
             - "**/nimbus/internal/topology/*.go"
             - "**/nimbus/internal/lifecycle/*.go"
             - "**/nimbus/internal/schedule/*.go"
+            - "**/nimbus/internal/schedule/pack/*.go"
             - "**/nimbus/internal/report/*.go"
             - "!$test"
           allow:
             - $gostd
             - github.com/nimbo-project/nimbo/conf
             - github.com/nimbo-project/nimbo/internal/limits
+            - github.com/nimbo-project/nimbo/internal/options
             - github.com/nimbo-project/nimbo/internal/wire
+            - github.com/nimbo-project/nimbo/nimbus/internal/schedule/pack
             - github.com/nimbo-project/nimbo/nimbus/internal/topology
         zookeeper-only:
           files: ["**/nimbus/internal/state/*.go", "**/nimbus/internal/election/*.go", "!$test"]

@@ -39,6 +39,7 @@ var nimboKeys = map[string]nimboKey{
 	"nimbo.bind.address":       textKey("", checkHost, func(s *Settings, v string) { s.BindAddress = strings.Trim(v, "[]") }),
 	"nimbo.http.address":       textKey("127.0.0.1:6680", checkHostPort, func(s *Settings, v string) { s.HTTPAddress = v }),
 	"nimbo.dashboard.enabled":  dashboardKey,
+	racksName:                  racksKey,
 	"nimbo.log.format":         textKey("text", checkLogFormat, func(s *Settings, v string) { s.LogJSON = v == "json" }),
 	"nimbo.log.level":          textKey("info", checkLogLevel, func(s *Settings, v string) { s.LogLevel = logLevels[v] }),
 }

@@ -87,6 +87,7 @@ func (l *loader) settings() (*Settings, error) {
 	l.checkZooKeeperAuth()
 	l.readStorage(s)
 	l.readTimers(s)
+	l.readScheduling(s)
 	s.Ignored = l.checkSupport()
 	if err := errors.Join(l.errs...); err != nil {
 		return nil, err

@@ -69,15 +69,14 @@ var limits = []limit{
 	{"storm.oci.allowed.images", only(), stopsNimbus, "Nimbo does not check topologies' OCI images; remove the setting, or keep Storm's Nimbus"},
 	{"nimbus.topology.validator", only("nimbus.DefaultTopologyValidator", "nimbus.StrictTopologyValidator"), stopsNimbus, noPlugins},
 
-	{"storm.scheduler", except("scheduler.resource.ResourceAwareScheduler"), stopsNimbus, noScheduler("resource-aware")},
-	{"storm.scheduler", except("scheduler.IsolationScheduler"), stopsNimbus, noScheduler("isolation")},
-	{"storm.scheduler", except("scheduler.multitenant.MultitenantScheduler"), stopsNimbus, noScheduler("multitenant")},
-	{"storm.scheduler", only("scheduler.DefaultScheduler", "scheduler.EvenScheduler"), stopsNimbus, noPlugins},
+	{"storm.scheduler", only("scheduler.DefaultScheduler", "scheduler.EvenScheduler", "scheduler.IsolationScheduler",
+		"scheduler.multitenant.MultitenantScheduler", "scheduler.resource.ResourceAwareScheduler"), stopsNimbus, noPlugins},
 	{"topology.scheduler.strategy", within(strategies + "scheduling."), stopsNimbus, noPlugins},
-	{"resource.aware.scheduler.priority.strategy", within(strategies + "priority."), stopsNimbus, noPlugins},
+	{priorityKey, within(strategies + "priority."), stopsNimbus, noPlugins},
 	{"blacklist.scheduler.strategy", only("scheduler.blacklist.strategies.DefaultBlacklistStrategy",
 		"scheduler.blacklist.strategies.RasBlacklistStrategy"), stopsNimbus, noPlugins},
-	{"storm.network.topography.plugin", only("networktopography.DefaultRackDNSToSwitchMapping"), stopsNimbus, noPlugins},
+	{"storm.network.topography.plugin", only("networktopography.DefaultRackDNSToSwitchMapping"), stopsNimbus,
+		"Nimbo cannot load Java plug-ins; remove the setting from Nimbo's conf, and map hosts to racks in " + racksName},
 	{"nimbus.local.assignments.backend.class", only("assignments.InMemoryAssignmentBackend"), stopsNimbus, noPlugins},
 	{"nimbus.worker.heartbeats.recovery.strategy.class", only("nimbus.TimeOutWorkerHeartbeatsRecoveryStrategy"), stopsNimbus, noPlugins},
 
@@ -105,13 +104,13 @@ var ignored = []string{
 	"nimbus.assignments.service.",
 	"nimbus.childopts",
 	"nimbus.queue.size",
-	"nimbus.scheduler.strategy.class.whitelist",
 	"nimbus.supervisor.timeout.secs",
 	"nimbus.thrift.threads",
 	"nimbus.thrift.tls.max_buffer_size",
 	"nimbus.thrift.tls.threads",
-	"resource.aware.scheduler.",
-	"scheduler.display.resource",
+	"resource.aware.scheduler.constraint.max.state.search",
+	"resource.aware.scheduler.max.topology.scheduling.attempts",
+	"scheduling.timeout.seconds.per.topology",
 	"storm.blobstore.inputstream.buffer.size.bytes",
 	"storm.daemon.metrics.reporter.",
 	"storm.metricstore.rocksdb.",
@@ -154,10 +153,6 @@ func isIgnored(key string) bool {
 func holdsMaps(v any) bool {
 	list, _ := v.([]any)
 	return is[map[string]any](v) || slices.ContainsFunc(list, is[map[string]any])
-}
-
-func noScheduler(name string) string {
-	return "Nimbo has no " + name + " scheduler; remove the setting to spread workers evenly, or keep Storm's Nimbus"
 }
 
 // only honours no value, and the given classes of Storm's, alone or in a list.

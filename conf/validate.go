@@ -41,7 +41,7 @@ func (k kind) accepts(v any) bool {
 // complaint continues a sentence that starts with key.
 func (k kind) complaint(key string, v any) string {
 	if !showable(key, plain(v)) {
-		return "must be " + k.name + k.culprit(v)
+		return k.entryComplaint(v)
 	}
 	text := "must be " + k.name + ", not " + show(v)
 	if s, ok := v.(string); ok {
@@ -51,6 +51,9 @@ func (k kind) complaint(key string, v any) string {
 	}
 	return text
 }
+
+// entryComplaint is a complaint that names the entry at fault, and shows no value.
+func (k kind) entryComplaint(v any) string { return "must be " + k.name + k.culprit(v) }
 
 // culprit names the entry that keeps a map out of the kind, without its value. It is empty if v is no such map.
 func (k kind) culprit(v any) string {

@@ -92,7 +92,7 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 
 	s, err := newService(leader.Parts{
 		Settings: settings, ZK: zk, Store: store, Mirror: mirror, Transfers: transfers, Log: log,
-		State: state.New(zk, log), ToSupervisor: toSupervisor,
+		State: state.New(zk, log), ToSupervisor: toSupervisor, Pools: leader.NewPools(settings, log),
 		Definitions: stored.NewDefinitions(store, mirror.ReadAll), Manifests: stored.NewManifests(mirror.ReadAll),
 		IssueTokens: transport.UsesDigest(settings) && settings.ZooKeeperAuth(),
 	}, latchZK)

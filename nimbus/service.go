@@ -61,7 +61,7 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 	s.api = &api.Service{
 		Settings: settings, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
 		State: parts.State, Definitions: parts.Definitions, Guard: parts.Guard(), Role: s.role, Registry: s.registry,
-		Policy: policy, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
+		Policy: policy, Pools: parts.Pools, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
 	}
 	return s, nil
 }

@@ -3,11 +3,12 @@ package options
 
 import "time"
 
-// Options are checked values of nimbo.* keys.
+// Options are checked values of nimbo.* keys, and of the schedulers' keys.
 type Options struct {
 	// S3Addressing is "auto", "path" or "virtual".
 	S3Addressing string
 	Releases     Releases
+	Scheduling   Scheduling
 }
 
 // Releases says which ended versions of topologies are kept for a rollback.

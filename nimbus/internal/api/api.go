@@ -37,6 +37,7 @@ type Service struct {
 	Role        *leader.Role
 	Registry    *election.Registry
 	Policy      *auth.Policy
+	Pools       *leader.Pools
 	AccessLog   *AccessLog
 	Metrics     *metrics.Nimbus
 	Started     time.Time

@@ -95,7 +95,11 @@ func (handlers) GetComponentPageInfo(ctx context.Context, id, component, window 
 // GetSupervisorPageInfo describes the supervisor with the id, or without one all on the host.
 func (handlers) GetSupervisorPageInfo(ctx context.Context, id, host string, system bool) (*wire.SupervisorPageInfo, error) {
 	return answer(ctx, cmp.Or(id, host), func(c *call) (*wire.SupervisorPageInfo, error) {
-		supervisors, err := c.supervisors()
+		topologies, err := c.Role.Topologies().All(c.ctx)
+		if err != nil {
+			return nil, err
+		}
+		supervisors, err := c.supervisors(topologies)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +108,7 @@ func (handlers) GetSupervisorPageInfo(ctx context.Context, id, host string, syst
 			if supervisor.SupervisorID != id && (id != "" || supervisor.Host != host) {
 				continue
 			}
-			workers, err := c.workersOn(supervisor.SupervisorID, system)
+			workers, err := c.workersOn(topologies, supervisor.SupervisorID, system)
 			if err != nil {
 				return nil, err
 			}
@@ -116,8 +120,7 @@ func (handlers) GetSupervisorPageInfo(ctx context.Context, id, host string, syst
 }
 
 // workersOn leaves out the components of topologies that the caller may not read.
-func (c *call) workersOn(node string, system bool) (workers []*wire.WorkerSummary, err error) {
-	topologies, err := c.Role.Topologies().All(c.ctx)
+func (c *call) workersOn(topologies []*topology.Topology, node string, system bool) (workers []*wire.WorkerSummary, err error) {
 	for _, t := range topologies {
 		if t.Assignment == nil || t.Assignment.Hosts[node] == "" {
 			continue
@@ -135,13 +138,13 @@ func (c *call) workersOn(node string, system bool) (workers []*wire.WorkerSummar
 			workers = append(workers, worker)
 		}
 	}
-	return workers, err
+	return workers, nil
 }
 
 func (handlers) GetOwnerResourceSummaries(ctx context.Context, owner string) ([]*wire.OwnerResourceSummary, error) {
 	return answer(ctx, owner, func(c *call) ([]*wire.OwnerResourceSummary, error) {
 		topologies, err := c.Role.Topologies().All(c.ctx)
-		return report.Owners(topologies, owner), err
+		return report.Owners(topologies, owner, c.Pools.Current()), err
 	})
 }
 

@@ -31,32 +31,42 @@ func (handlers) GetClusterInfo(ctx context.Context) (*wire.ClusterSummary, error
 		if info.Nimbuses, err = c.Registry.Nimbuses(c.ctx); err != nil {
 			return nil, err
 		}
-		if info.Topologies, err = c.summaries(); err != nil {
+		topologies, err := c.Role.Topologies().All(c.ctx)
+		if err != nil {
 			return nil, err
 		}
-		info.Supervisors, err = c.supervisors()
+		if info.Topologies, err = c.summaries(topologies); err != nil {
+			return nil, err
+		}
+		info.Supervisors, err = c.supervisors(topologies)
 		return info, err
 	})
 }
 
-func (c *call) supervisors() ([]*wire.SupervisorSummary, error) {
+// supervisors describes them all, with what the topologies take of each.
+func (c *call) supervisors(topologies []*topology.Topology) ([]*wire.SupervisorSummary, error) {
 	all, err := c.Role.Topologies().Supervisors(c.ctx)
 	summaries := make([]*wire.SupervisorSummary, 0, len(all))
+	used := c.kept.Used(topologies)
+	least := report.LeastUseful(c.Settings.Storm)
 	for _, id := range slices.Sorted(maps.Keys(all)) {
-		summaries = append(summaries, report.Supervisor(id, all[id], c.term != nil && c.term.Scheduler.Blacklisted(all[id].Hostname)))
+		load := report.Load{Used: used[id], Least: least, Blacklisted: c.term != nil && c.term.Scheduler.Blacklisted(all[id].Hostname)}
+		summaries = append(summaries, report.Supervisor(id, all[id], load))
 	}
 	return summaries, err
 }
 
 func (handlers) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySummary, error) {
-	return answer(ctx, "", func(c *call) ([]*wire.TopologySummary, error) { return c.summaries() })
+	return answer(ctx, "", func(c *call) ([]*wire.TopologySummary, error) {
+		topologies, err := c.Role.Topologies().All(c.ctx)
+		if err != nil {
+			return nil, err
+		}
+		return c.summaries(topologies)
+	})
 }
 
-func (c *call) summaries() ([]*wire.TopologySummary, error) {
-	topologies, err := c.Role.Topologies().All(c.ctx)
-	if err != nil {
-		return nil, err
-	}
+func (c *call) summaries(topologies []*topology.Topology) ([]*wire.TopologySummary, error) {
 	replicas, err := c.replicas(topologies...)
 	return c.kept.Of(topologies, replicas, time.Now()), err
 }

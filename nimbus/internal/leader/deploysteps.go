@@ -60,6 +60,7 @@ func (ds *Deploys) look(ctx context.Context, d *topology.Deploy) (look lifecycle
 		look.Unplaced = trial.SchedStatus
 		look.Needs = trial.short.Needs
 		look.Free = trial.short.Free
+		look.Lacks = trial.short.Reason
 	}
 	if look.Needs > 0 {
 		look.OldSlots = len(old.Assignment.Workers())

@@ -22,10 +22,11 @@ const (
 
 // Health keeps each topology's verdict up to date, logs its changes, and tells the other Nimbuses.
 type Health struct {
-	fence    *fence
-	table    *Table
-	state    *state.State
-	liveness *Liveness
+	fence      *fence
+	table      *Table
+	state      *state.State
+	liveness   *Liveness
+	anyWorkers bool // see report.Evidence
 	// judged is raised after each pass.
 	judged    loop.Signal
 	published map[string]topology.Verdict // for publish alone; nil before the first time
@@ -43,7 +44,7 @@ func (h *Health) Evidence(id string) (report.Evidence, error) {
 func (h *Health) evidence(e *entry, s *snapshot) report.Evidence {
 	return report.Evidence{
 		Topology: &s.Topology, Missing: s.missing, Waiting: errors.Is(s.hold, errAwaitsCopies), Parked: s.Deploy.Parks(s.ID),
-		Stalled: s.stalled != nil, Workers: e.workers.all(),
+		Stalled: s.stalled != nil || s.short.Reason != "", AnyWorkers: h.anyWorkers, Workers: e.workers.all(),
 		Now: time.Now(), LaunchTime: seconds(h.liveness.storm, "nimbus.task.launch.secs"),
 	}
 }

@@ -11,11 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/metrics"
-	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/lifecycle"
 	"github.com/nimbo-project/nimbo/nimbus/internal/schedule"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
@@ -26,6 +22,8 @@ const (
 	// A topology whose write has failed sits out the rounds for a time that doubles from firstRetry up to lastRetry.
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = 10 * time.Second
+	// evictionRetry is the time between looks at a victim that a supervisor is still fetching.
+	evictionRetry = 500 * time.Millisecond
 )
 
 // Scheduler runs the rounds. A round works on snapshots and holds no lock, so a long one delays no call.
@@ -36,11 +34,13 @@ type Scheduler struct {
 	state    *state.State
 	metrics  *metrics.Nimbus
 	planner  *schedule.Planner
+	pools    *Pools
 	interval time.Duration
 	// launchTime is how long a new worker gets to report.
 	launchTime time.Duration
 
 	blacklist atomic.Pointer[schedule.Blacklist]
+	backlog   schedule.Backlog // for round alone
 	drains    drains
 
 	mu       sync.Mutex
@@ -57,7 +57,7 @@ type failure struct {
 func newScheduler(p Parts, f *fence, table *Table, changes *Changes) *Scheduler {
 	s := &Scheduler{
 		fence: f, table: table, changes: changes, state: p.State, metrics: p.Metrics,
-		planner: schedule.New(p.Settings), interval: p.Settings.MonitorInterval, failures: map[string]failure{},
+		planner: schedule.New(p.Settings), pools: p.Pools, interval: p.Settings.MonitorInterval, failures: map[string]failure{},
 		launchTime: seconds(p.Settings.Storm, "nimbus.task.launch.secs"),
 	}
 	s.blacklist.Store(&schedule.Blacklist{})
@@ -87,6 +87,7 @@ func (s *Scheduler) round() error {
 	input := schedule.Snapshot{
 		Now: time.Now(), Supervisors: s.table.supervisors.all(), Drained: drained.hosts,
 		FailedPushes: s.table.delivery.pushes.takeFailures(), Blacklist: *s.blacklist.Load(),
+		Pools: s.pools.Current(), Backlog: s.backlog,
 	}
 	var seen []*snapshot
 	snapshots := s.table.snapshots()
@@ -98,7 +99,7 @@ func (s *Scheduler) round() error {
 			t.Base = now.target
 			t.Afresh = true
 		}
-		if input.Drains(now.Assignment) {
+		if s.planner.MovesToIdle() || input.Drains(now.Assignment) {
 			t.Busy = busy(now)
 			t.Unsteady = s.unsteady(e)
 		}
@@ -114,23 +115,27 @@ func (s *Scheduler) round() error {
 	slices.SortFunc(input.Topologies, func(a, b schedule.Topology) int { return strings.Compare(a.ID, b.ID) })
 	result := s.planner.Round(input)
 	s.blacklist.Store(&result.Blacklist)
+	s.backlog = result.Backlog
 	s.drains.waits.Store(&result.Waits)
 	s.logBars(result.Bars)
 
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
+	if result.Again {
+		time.AfterFunc(firstRetry, s.table.changed.Raise)
+	}
+
+	decisions := map[string]decision{}
 	for _, t := range seen {
 		d := decision{seen: t, placed: result.Assignments[t.ID], change: result.Changes[t.ID], status: result.Status[t.ID]}
-		d.endsRebalance = t.phase == lifecycle.Placing && !held[t.ID]
+		d.endsRebalance = t.phase == lifecycle.Placing && !held[t.ID] && !result.PutOff[t.ID]
 		if t.stalled != nil {
 			d.status = fmt.Sprintf("Its rebalance cannot end: %v", t.stalled)
 		}
 		d.short = result.Short[t.ID]
 		if d.writes() || d.status != t.SchedStatus || d.short != t.short {
-			group.Go(func() error { return s.carryOut(d) })
+			decisions[t.ID] = d
 		}
 	}
-	err := group.Wait()
+	err := s.carryOutAll(decisions, result.Evictions)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.failures, func(id string, _ failure) bool { return s.table.find(id) == nil })
@@ -153,88 +158,6 @@ func (s *Scheduler) holdOf(t *snapshot) error {
 	return t.hold
 }
 
-// decision is one topology's share of a round.
-type decision struct {
-	seen          *snapshot
-	placed        *assignment.Assignment // nil for no change
-	change        schedule.Change
-	status        string
-	endsRebalance bool
-	short         schedule.Shortage
-}
-
-func (d decision) writes() bool { return d.placed != nil || d.endsRebalance }
-
-// carryOut writes a decision, unless the topology has changed since, and notes whether that worked.
-func (s *Scheduler) carryOut(d decision) error {
-	if d.placed != nil {
-		d.placed.Seal()
-	}
-	id := d.seen.ID
-	err := s.table.change(id, func(_ *entry, next *snapshot) error {
-		if next.Definition != d.seen.Definition || next.target != d.seen.target || next.Deploy != d.seen.Deploy ||
-			next.lacksBlobs() != d.seen.lacksBlobs() {
-			return nil // whoever changed it has asked for another round
-		}
-		if d.change.Optional && busy(next) != "" {
-			return nil
-		}
-		next.SchedStatus = d.status
-		next.short = d.short
-		return s.write(next, d)
-	})
-	if err = ignoreNotAlive(err); d.writes() {
-		s.note(id, err)
-	}
-	if d.endsRebalance {
-		s.changes.manifests.behind.Raise()
-	}
-	return err
-}
-
-func (s *Scheduler) write(next *snapshot, d decision) (err error) {
-	var ops []coord.Op
-	if d.endsRebalance {
-		next.hold = nil
-		if _, ops, err = s.changes.plan(next, lifecycle.Placed{}); err != nil {
-			return err
-		}
-	}
-	if d.placed != nil {
-		placed := next.Topology
-		placed.Assignment = d.placed
-		switch op, err := s.state.SetAssignment(s.fence.ctx, &placed, ops...); {
-		case errors.Is(err, state.ErrTooLarge): // its slots stay taken, and nothing else is tried
-			next.hold = schedule.ErrTooLarge
-			s.table.changed.Raise()
-		case err != nil:
-			return s.fence.checked(err)
-		default:
-			next.Assignment = d.placed
-			ops = append(ops, op)
-		}
-	}
-	if len(ops) == 0 {
-		return nil
-	}
-	if err := s.fence.write(ops...); err != nil {
-		return err
-	}
-	if next.Assignment == d.placed && d.placed != nil {
-		s.metrics.Assignments.Inc()
-		s.logChange(next.ID, d.change)
-	}
-	return nil
-}
-
-func (s *Scheduler) logChange(id string, c schedule.Change) {
-	if c.Stopped == "" {
-		s.fence.log.Info("workers assigned", "topology", id, "reason", c.Reason, "workers", c.Workers, "to", c.Started)
-		return
-	}
-	s.fence.log.Info("workers moved", "topology", id, "reason", c.Reason, "workers", c.Workers, "from", c.Stopped, "to", c.Started)
-}
-
 func (s *Scheduler) logBars(bars []schedule.Bar) {
 	for _, bar := range bars {
 		if bar.Ended {
@@ -243,22 +166,4 @@ func (s *Scheduler) logBars(bars []schedule.Bar) {
 			s.fence.log.Warn("host blacklisted", "host", bar.Host, "reason", bar.Reason)
 		}
 	}
-}
-
-// note takes the outcome of a topology's write.
-func (s *Scheduler) note(id string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil || s.fence.ctx.Err() != nil {
-		delete(s.failures, id)
-		return
-	}
-	before := s.failures[id]
-	if before.err == nil {
-		s.fence.log.Warn("cannot write an assignment; trying again", "topology", id, "error", err)
-	}
-	wait := min(max(2*before.pause, firstRetry), lastRetry)
-	s.failures[id] = failure{err: err, pause: wait, until: time.Now().Add(wait)}
-	s.table.changed.Raise() // others may have the slots meanwhile
-	time.AfterFunc(wait, s.table.changed.Raise)
 }

@@ -32,7 +32,7 @@ func (s *supervisors) read(ctx context.Context, known map[string]*wire.Superviso
 	return err
 }
 
-// watch reads all supervisors once, and then only the newcomers for one interval. It raises the signal when slots change.
+// watch reads all supervisors once, and then only the newcomers for one interval. It raises the signal when their offers change.
 func (s *supervisors) watch(ctx context.Context, slotsChanged loop.Signal) error {
 	var known map[string]*wire.SupervisorInfo
 	for refresh := time.After(s.interval); ; {
@@ -44,7 +44,7 @@ func (s *supervisors) watch(ctx context.Context, slotsChanged loop.Signal) error
 		if err := s.read(ctx, known); err != nil {
 			return err
 		}
-		if known = s.all(); !sameSlots(before, known) {
+		if known = s.all(); !sameOffers(before, known) {
 			slotsChanged.Raise()
 		}
 		select {
@@ -57,8 +57,10 @@ func (s *supervisors) watch(ctx context.Context, slotsChanged loop.Signal) error
 	}
 }
 
-func sameSlots(a, b map[string]*wire.SupervisorInfo) bool {
-	return maps.EqualFunc(a, b, func(a, b *wire.SupervisorInfo) bool { return slices.Equal(a.Meta, b.Meta) })
+func sameOffers(a, b map[string]*wire.SupervisorInfo) bool {
+	return maps.EqualFunc(a, b, func(a, b *wire.SupervisorInfo) bool {
+		return slices.Equal(a.Meta, b.Meta) && maps.Equal(a.ResourcesMap, b.ResourcesMap)
+	})
 }
 
 // daemonOf returns the id of the supervisor process behind a node. Each NUMA zone is a node of its own.

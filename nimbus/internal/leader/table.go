@@ -27,7 +27,7 @@ type snapshot struct {
 	hold error
 	// stalled, if set, is why its rebalance does not end.
 	stalled error
-	// short is set if it is a standby for which too few slots are spare.
+	// short is set if it is a standby for which too little is spare, or its rebalance waits for room.
 	short schedule.Shortage
 	// commanded is set once a client has changed it in this Term.
 	commanded bool

@@ -20,6 +20,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 	"github.com/nimbo-project/nimbo/upload"
 )
@@ -38,6 +39,7 @@ type Parts struct {
 	Definitions *stored.Definitions
 	Manifests   *stored.Manifests
 	Policy      *auth.Policy
+	Pools       *Pools
 	Log         *slog.Logger
 	Metrics     *metrics.Nimbus
 	// ToSupervisor is how assignments are pushed.
@@ -113,6 +115,7 @@ func wireUp(p Parts, f *fence) *Term {
 		delivery: delivery, manifests: manifests, follower: follower,
 	}
 	health := &Health{fence: f, table: table, state: p.State, liveness: liveness, judged: loop.NewSignal()}
+	health.anyWorkers = topology.ResourceAware(p.Settings.Storm)
 	scheduler := newScheduler(p, f, table, changes)
 	deploys := &Deploys{
 		fence: f, table: table, changes: changes, health: health, scheduler: scheduler,

@@ -20,8 +20,9 @@ type Look struct {
 	SteadyUntil time.Time
 	// Unplaced is why the scheduler has given it no slot, if it has tried.
 	Unplaced string
-	// Needs is how many slots it needs, if only Free are spare.
+	// Needs is how many slots it needs, if only Free are spare. Lacks, if set, puts the shortage in other terms.
 	Needs, Free int
+	Lacks       string
 
 	// OldSlots is how many slots the old version has, and Stranded why it could not have them back, if so.
 	OldSlots int
@@ -58,6 +59,9 @@ func (e Look) apply(o *DeployOutcome, now time.Time) error {
 func (e Look) start(o *DeployOutcome, now time.Time) {
 	d := o.Deploy
 	shortage := fmt.Sprintf("Too few slots are spare: the new version needs %d, and has found %d", e.Needs, e.Free)
+	if e.Lacks != "" {
+		shortage = "The new version does not fit beside the old one: " + e.Lacks
+	}
 	switch {
 	case !e.SteadyUntil.IsZero():
 		o.enter(topology.DeployDraining, now, "The new workers are steady. %s is deactivated, and drains for %s.", d.Old, seconds(d.WaitSecs))

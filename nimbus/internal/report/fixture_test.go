@@ -12,7 +12,14 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-const allTime = ":all-time"
+const (
+	allTime = ":all-time"
+
+	onHeap  = "onheap.memory.mb"
+	offHeap = "offheap.memory.mb"
+	memory  = "memory.mb"
+	cpu     = "cpu.pcore.percent"
+)
 
 var (
 	launched = time.Unix(1_700_000_000, 0)

@@ -27,6 +27,8 @@ type Evidence struct {
 	Parked bool
 	// Stalled is set if its rebalance cannot end.
 	Stalled bool
+	// AnyWorkers is set if the scheduler chooses the number of workers, whatever the topology asks for.
+	AnyWorkers bool
 	// Workers has those that are assigned, in the order of their slots.
 	Workers []Worker
 
@@ -77,7 +79,7 @@ func (e Evidence) short() bool {
 	for _, w := range e.Workers {
 		assigned += w.Executors
 	}
-	return assigned < executors || len(e.Workers) < min(int(e.Base.NumWorkers), executors)
+	return assigned < executors || !e.AnyWorkers && len(e.Workers) < min(int(e.Base.NumWorkers), executors)
 }
 
 // worstWorker returns the verdict on the first of the workers that do worst, as a verdict on the topology.

@@ -26,6 +26,7 @@ func Info(o Observed, now time.Time) *wire.TopologyInfo {
 		StormVersion: stormVersion(o.Topology),
 		Errors:       map[string][]*wire.ErrorInfo{}, ComponentDebug: map[string]*wire.DebugOptions{},
 	}
+	usageOf(o.Topology).addToInfo(info)
 	for _, e := range o.executors("") {
 		summary := o.executorSummary(e)
 		summary.Stats = e.stats

@@ -47,6 +47,7 @@ func TopologyPage(o Observed, clusterConf conf.Map, window string, system bool, 
 		TopologyConf: new(o.pageConf(clusterConf)), DebugOptions: o.debugOptions(o.ID),
 		TopologyStats: topologyStats(byWindow), Workers: o.workers(executors, system),
 	}
+	usageOf(o.Topology).addToPage(page)
 	if o.Definition != nil {
 		page.NumTasks = new(int32(o.Definition.Tasks()))
 	}

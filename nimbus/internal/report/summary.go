@@ -9,26 +9,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/options"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// The names of resources. Any other is generic.
-const (
-	onHeap  = "onheap.memory.mb"
-	offHeap = "offheap.memory.mb"
-	memory  = "memory.mb"
-	cpu     = "cpu.pcore.percent"
-)
-
-// oldCapacities gives Storm 1.x's names for what a supervisor has.
-var oldCapacities = map[string]string{memory: "supervisor.memory.capacity.mb", cpu: "supervisor.cpu.capacity"}
-
 // Summary describes a topology whose code is on the given number of Nimbuses.
 func Summary(t *topology.Topology, replicas int, now time.Time) *wire.TopologySummary {
-	var u usage
-	u.add(t)
+	u := usageOf(t)
 	return &wire.TopologySummary{
 		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), UptimeSecs: uptime(t, now),
 		Owner: new(t.Base.GetOwner()), SchedStatus: schedStatus(t), ReplicationCount: new(int32(replicas)),
@@ -42,11 +31,16 @@ func Summary(t *topology.Topology, replicas int, now time.Time) *wire.TopologySu
 	}
 }
 
-// Owners sums the topologies of one owner, who gets a row even with none, or those of each owner if that is "".
-func Owners(all []*topology.Topology, owner string) []*wire.OwnerResourceSummary {
+// Owners sums the topologies of one owner, or those of each owner if that is "". The one, and any user with a pool, get a
+// row even with none.
+func Owners(all []*topology.Topology, owner string, pools options.Pools) []*wire.OwnerResourceSummary {
 	usages := map[string]*usage{}
 	if owner != "" {
 		usages[owner] = new(usage)
+	} else {
+		for user := range pools {
+			usages[user] = new(usage)
+		}
 	}
 	for _, t := range all {
 		if name := t.Base.GetOwner(); owner == "" || owner == name {
@@ -56,7 +50,7 @@ func Owners(all []*topology.Topology, owner string) []*wire.OwnerResourceSummary
 	rows := make([]*wire.OwnerResourceSummary, 0, len(usages))
 	for _, name := range slices.Sorted(maps.Keys(usages)) {
 		u := usages[name]
-		rows = append(rows, &wire.OwnerResourceSummary{
+		row := &wire.OwnerResourceSummary{
 			Owner: name, TotalTopologies: &u.topologies,
 			TotalWorkers: &u.workers, TotalExecutors: &u.executors, TotalTasks: &u.tasks,
 
@@ -64,32 +58,37 @@ func Owners(all []*topology.Topology, owner string) []*wire.OwnerResourceSummary
 			RequestedTotalMemory: figure(u.requested.onHeap + u.requested.offHeap), RequestedCPU: figure(u.requested.cpu),
 			AssignedOnHeapMemory: figure(u.assigned.onHeap), AssignedOffHeapMemory: figure(u.assigned.offHeap),
 			MemoryUsage: figure(u.assigned.onHeap + u.assigned.offHeap), CPUUsage: figure(u.assigned.cpu),
-		})
+		}
+		if pool, ok := pools[name]; ok {
+			addGuarantees(row, pool)
+		}
+		rows = append(rows, row)
 	}
 	return rows
 }
 
-// Supervisor describes the supervisor with the given node id.
-func Supervisor(id string, info *wire.SupervisorInfo, blacklisted bool) *wire.SupervisorSummary {
-	total := finiteValues(info.ResourcesMap)
-	// The UI's whole list of supervisors fails if one of them has a capacity under neither name.
-	for name, oldName := range oldCapacities {
-		_, has := total[name]
-		if _, hasOld := total[oldName]; !has && !hasOld {
-			total[name] = 0
-		}
+// addGuarantees counts an amount that a pool lacks as 0.
+func addGuarantees(row *wire.OwnerResourceSummary, pool map[string]float64) {
+	if nodes, ok := pool[options.PoolNodes]; ok && len(pool) == 1 {
+		row.IsolatedNodeGuarantee = new(int32(nodes))
+		return
 	}
-	return &wire.SupervisorSummary{
-		SupervisorID: id, Host: info.Hostname, UptimeSecs: int32(info.GetUptimeSecs()), Version: info.Version,
-		NumWorkers: int32(len(info.Meta)), NumUsedWorkers: int32(len(info.UsedPorts)),
-		TotalResources: total, Blacklisted: &blacklisted,
-	}
+	row.MemoryGuarantee = figure(pool[options.PoolMemory])
+	row.MemoryGuaranteeRemaining = figure(pool[options.PoolMemory] - row.GetMemoryUsage())
+	row.CPUGuarantee = figure(pool[options.PoolCPU])
+	row.CPUGuaranteeRemaining = figure(pool[options.PoolCPU] - row.GetCPUUsage())
 }
 
 // usage sums what topologies ask for and what they have been given.
 type usage struct {
 	topologies, workers, executors, tasks int32
 	requested, assigned                   amounts
+}
+
+func usageOf(t *topology.Topology) *usage {
+	u := new(usage)
+	u.add(t)
+	return u
 }
 
 func (u *usage) add(t *topology.Topology) {
@@ -101,40 +100,74 @@ func (u *usage) add(t *topology.Topology) {
 	if a == nil {
 		return
 	}
-	slots := map[assignment.Slot]bool{}
-	for e, slot := range a.Executors {
-		slots[slot] = true
-		u.executors++
-		u.tasks += int32(e.Tasks())
-	}
+	workers := a.Workers()
 	// Sums of floats depend on their order.
-	for _, slot := range slices.SortedFunc(maps.Keys(slots), assignment.Slot.Compare) {
+	for _, slot := range slices.SortedFunc(maps.Keys(workers), assignment.Slot.Compare) {
 		u.workers++
 		u.assigned.add(a.Resources[slot])
+		for _, e := range workers[slot] {
+			u.executors++
+			u.tasks += int32(e.Tasks())
+		}
 	}
-	for _, node := range slices.Sorted(maps.Keys(a.SharedOffHeap)) {
-		u.assigned.offHeap += a.SharedOffHeap[node]
+	shared := t.NodeShared(workers)
+	for _, node := range slices.Sorted(maps.Keys(shared)) {
+		u.assigned.add(assignment.Resources{OffHeap: shared[node], SharedOffHeap: shared[node]})
 	}
 }
 
+// amounts is a sum of resources. The shared memory is part of the on-heap and off-heap figures too.
 type amounts struct {
-	onHeap, offHeap, cpu float64
-	generic              map[string]float64
+	onHeap, offHeap, cpu        float64
+	sharedOnHeap, sharedOffHeap float64
+	generic                     map[string]float64
 }
 
 func (a *amounts) add(r assignment.Resources) {
 	a.onHeap += r.OnHeap
 	a.offHeap += r.OffHeap
 	a.cpu += r.CPU
-	for name, amount := range r.Resources {
-		if name == onHeap || name == offHeap || name == memory || name == cpu {
-			continue
-		}
+	a.sharedOnHeap += r.SharedOnHeap
+	a.sharedOffHeap += r.SharedOffHeap
+	for name, amount := range topology.AmountsOf(r).Generic {
 		if a.generic == nil {
 			a.generic = map[string]float64{}
 		}
 		a.generic[name] += amount
 	}
+}
+
+// addToInfo gives the reply a topology's resource figures.
+func (u *usage) addToInfo(info *wire.TopologyInfo) {
+	info.RequestedMemonheap = figure(u.requested.onHeap)
+	info.RequestedMemoffheap = figure(u.requested.offHeap)
+	info.RequestedCPU = figure(u.requested.cpu)
+	info.AssignedMemonheap = figure(u.assigned.onHeap)
+	info.AssignedMemoffheap = figure(u.assigned.offHeap)
+	info.AssignedCPU = figure(u.assigned.cpu)
+}
+
+// addToPage gives the reply a topology's resource figures.
+func (u *usage) addToPage(page *wire.TopologyPageInfo) {
+	requested := u.requested
+	page.RequestedMemonheap = figure(requested.onHeap)
+	page.RequestedMemoffheap = figure(requested.offHeap)
+	page.RequestedCPU = figure(requested.cpu)
+	page.RequestedSharedOnHeapMemory = figure(requested.sharedOnHeap)
+	page.RequestedSharedOffHeapMemory = figure(requested.sharedOffHeap)
+	page.RequestedRegularOnHeapMemory = figure(requested.onHeap - requested.sharedOnHeap)
+	page.RequestedRegularOffHeapMemory = figure(requested.offHeap - requested.sharedOffHeap)
+	page.RequestedGenericResources = finiteValues(requested.generic)
+
+	assigned := u.assigned
+	page.AssignedMemonheap = figure(assigned.onHeap)
+	page.AssignedMemoffheap = figure(assigned.offHeap)
+	page.AssignedCPU = figure(assigned.cpu)
+	page.AssignedSharedOnHeapMemory = figure(assigned.sharedOnHeap)
+	page.AssignedSharedOffHeapMemory = figure(assigned.sharedOffHeap)
+	page.AssignedRegularOnHeapMemory = figure(assigned.onHeap - assigned.sharedOnHeap)
+	page.AssignedRegularOffHeapMemory = figure(assigned.offHeap - assigned.sharedOffHeap)
+	page.AssignedGenericResources = finiteValues(assigned.generic)
 }
 
 func uptime(t *topology.Topology, now time.Time) int32 {

@@ -32,14 +32,14 @@ func TestSummary(t *testing.T) {
 
 func TestSupervisor(t *testing.T) {
 	info := &wire.SupervisorInfo{Hostname: "host-a", Meta: []int64{1, 2, 3}, UsedPorts: []int64{2}, UptimeSecs: new(int64(9))}
-	s := Supervisor("a", info, true)
+	s := Supervisor("a", info, Load{Blacklisted: true})
 	equal(t, "names", []string{s.SupervisorID, s.Host}, []string{"a", "host-a"})
 	equal(t, "counts", []int32{s.NumWorkers, s.NumUsedWorkers, s.UptimeSecs}, []int32{3, 1, 9})
 	equal(t, "blacklisted", s.GetBlacklisted(), true)
 	equal(t, "resources when none are given", s.TotalResources, map[string]float64{memory: 0, cpu: 0})
 
 	info.ResourcesMap = map[string]float64{"supervisor.memory.capacity.mb": 3072, cpu: math.NaN()}
-	equal(t, "resources", Supervisor("a", info, false).TotalResources,
+	equal(t, "resources", Supervisor("a", info, Load{}).TotalResources,
 		map[string]float64{"supervisor.memory.capacity.mb": 3072, cpu: 0})
 }
 
@@ -49,7 +49,7 @@ func TestOwners(t *testing.T) {
 	other.Base.Owner, other.Assignment = new("al"), nil
 	all := []*topology.Topology{fixture(t).Topology, damaged.Topology, other.Topology}
 	rows := func(owner string) (lines []string) {
-		for _, r := range Owners(all, owner) {
+		for _, r := range Owners(all, owner, nil) {
 			lines = append(lines, fmt.Sprintf("%s: %d topologies, %d/%d/%d, asks %v MB %v%%, has %v MB %v%%", r.Owner,
 				*r.TotalTopologies, *r.TotalWorkers, *r.TotalExecutors, *r.TotalTasks,
 				*r.RequestedTotalMemory, *r.RequestedCPU, *r.MemoryUsage, *r.CPUUsage))
@@ -86,7 +86,7 @@ func BenchmarkClusterInfo(b *testing.B) {
 			Summary(t, 2, now)
 		}
 		for i := range supervisors {
-			supervisors[i] = Supervisor("a", info, false)
+			supervisors[i] = Supervisor("a", info, Load{})
 		}
 	}
 }

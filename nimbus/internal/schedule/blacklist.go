@@ -63,14 +63,14 @@ type record struct {
 	strikes  []time.Time
 }
 
-// policy is the blacklist.scheduler.* settings.
-type policy struct {
+// strikeRules is the blacklist.scheduler.* settings.
+type strikeRules struct {
 	interval, tolerance, resume time.Duration
 	strikes                     int
 	badPorts, failedPushes      bool
 }
 
-func readPolicy(settings *conf.Settings) policy {
+func readStrikeRules(settings *conf.Settings) strikeRules {
 	const prefix, badPorts = "blacklist.scheduler.", "assume.supervisor.bad.based.on.bad.slot"
 	c := settings.Storm
 	number := func(key string, fallback float64) float64 {
@@ -79,7 +79,7 @@ func readPolicy(settings *conf.Settings) policy {
 		}
 		return fallback
 	}
-	return policy{
+	return strikeRules{
 		interval:     settings.MonitorInterval,
 		tolerance:    time.Duration(number("tolerance.time.secs", 300)) * time.Second,
 		resume:       time.Duration(number("resume.time.secs", 1800)) * time.Second,
@@ -90,7 +90,7 @@ func readPolicy(settings *conf.Settings) policy {
 }
 
 // advance returns the snapshot's Blacklist brought up to date, given the slots of dead workers.
-func (p policy) advance(s Snapshot, dead []assignment.Slot) Blacklist {
+func (p strikeRules) advance(s Snapshot, dead []assignment.Slot) Blacklist {
 	b := Blacklist{
 		records:  make(map[string]record, len(s.Supervisors)),
 		barred:   unexpired(s.Blacklist.barred, s.Now),
@@ -146,7 +146,7 @@ func (r *record) observe(s *wire.SupervisorInfo, now time.Time, tolerance time.D
 }
 
 // strike counts a fault against a known supervisor, unless one has been counted within the interval.
-func (p policy) strike(b Blacklist, id, fault string, now time.Time) {
+func (p strikeRules) strike(b Blacklist, id, fault string, now time.Time) {
 	r, known := b.records[id]
 	if !known || len(r.strikes) > 0 && now.Sub(r.strikes[len(r.strikes)-1]) < p.interval {
 		return

@@ -23,6 +23,10 @@ const (
 	moreSlots        = "more slots free"
 	resplit          = "re-split"
 	pushFailed       = "push failed"
+	idleSupervisor   = "idle supervisor"
+	dedicated        = "dedicated nodes"
+	roomFound        = "room found"
+	evictedFor       = "evicted for " // and an id
 )
 
 // maxListed is how many workers a Change names in each list.
@@ -34,7 +38,7 @@ type Change struct {
 	Workers int
 	// Stopped and Started list workers as host:port. One that restarts on its slot is in both.
 	Stopped, Started string
-	// Optional is set for a drain's move, which is not to be made if the topology has become Busy.
+	// Optional is set for a healthy worker's move, which is not to be made if the topology has become Busy.
 	Optional bool
 }
 
@@ -52,7 +56,7 @@ func newChange(old, next *assignment.Assignment, reasons []string) Change {
 	}
 	return Change{
 		Reason: strings.Join(reasons, ", "), Workers: workers, Stopped: listWorkers(old, was), Started: listWorkers(next, is),
-		Optional: slices.Contains(reasons, hostDrained),
+		Optional: slices.Contains(reasons, hostDrained) || slices.Contains(reasons, idleSupervisor),
 	}
 }
 
@@ -80,6 +84,8 @@ func (pl *plan) reasons(next *assignment.Assignment, s Snapshot) []string {
 		return []string{deploy}
 	case pl.Assignment == nil:
 		return []string{newTopology}
+	case pl.assigned() == 0:
+		return []string{roomFound}
 	case pl.outdated:
 		return []string{executorsChanged}
 	case pl.Afresh:

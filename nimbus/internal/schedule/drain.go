@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
@@ -52,23 +53,21 @@ func (s Snapshot) drainedSlots(a *assignment.Assignment) []assignment.Slot {
 	return slices.DeleteFunc(slots, func(slot assignment.Slot) bool { return !s.Drained[s.hostOf(a, slot.Node)] })
 }
 
-// moveOne takes one of a topology's workers off a drained host, if it is time and a slot is free. The worker keeps its
-// executors, so no other restarts.
-func (p *Planner) moveOne(s Snapshot, pl *plan, free *pool, result Result) {
-	if result.Assignments[pl.ID] != nil || pl.Busy != "" || len(pl.job.Survivors) < len(pl.Assignment.Workers()) {
-		return
+// dueToLeave returns the index of the survivor that is to move off a drained host now, or -1.
+func (r *round) dueToLeave(pl *plan) int {
+	if r.changed(pl.ID) || !r.Drains(pl.Assignment) || !pl.restful() {
+		return -1
 	}
-	from, obstacle := pl.nextToLeave(s)
+	from, obstacle := pl.nextToLeave(r.Snapshot)
 	if obstacle.Reason != "" {
-		return
+		return -1
 	}
-	to, ok := free.takeOne()
-	if !ok {
-		return
-	}
-	workers := slices.Clone(pl.job.Survivors)
-	workers[slices.IndexFunc(workers, func(w Worker) bool { return w.Slot == from })].Slot = to
-	result.add(pl, pl.assign(workers, s, p.codeDir), []string{hostDrained})
+	return slices.IndexFunc(pl.job.Survivors, func(w Worker) bool { return w.Slot == from })
+}
+
+// restful reports whether nothing else is being done to the topology, and all its workers survive.
+func (pl *plan) restful() bool {
+	return pl.Busy == "" && len(pl.job.Survivors) == len(pl.Assignment.Workers())
 }
 
 // nextToLeave returns the worker whose turn it is, or else the other worker's state that it waits for. A failing worker
@@ -95,23 +94,34 @@ func (pl *plan) nextToLeave(s Snapshot) (next assignment.Slot, obstacle Wait) {
 }
 
 // explainWaits says why each worker that the round leaves on a drained host is there. It foresees which have nowhere to
-// go by sharing out the spare slots in the plans' order.
-func (r Result) explainWaits(s Snapshot, plans []*plan, spare int) {
+// go by sharing out the spare places in the plans' order.
+func (r *round) explainWaits(plans []*plan, spare int, nowhere string) {
 	for _, pl := range plans {
-		_, obstacle := pl.nextToLeave(s)
-		if r.Assignments[pl.ID] != nil || obstacle.Reason == "" {
+		_, obstacle := pl.nextToLeave(r.Snapshot)
+		if r.changed(pl.ID) || obstacle.Reason == "" {
 			obstacle = Wait{Reason: "another worker of its topology is moving"}
 		}
-		for _, slot := range s.drainedSlots(cmp.Or(r.Assignments[pl.ID], pl.Assignment)) {
+		for _, slot := range r.drainedSlots(cmp.Or(r.result.Assignments[pl.ID], pl.Assignment)) {
 			switch {
 			case pl.Busy != "":
-				r.Waits[slot] = Wait{Reason: pl.Busy}
+				r.result.Waits[slot] = Wait{Reason: pl.Busy}
 			case spare == 0:
-				r.Waits[slot] = Wait{Reason: "no slot is free on another host", Stuck: true}
+				r.result.Waits[slot] = Wait{Reason: nowhere, Stuck: true}
 			default:
-				r.Waits[slot] = obstacle
+				r.result.Waits[slot] = obstacle
 				spare--
 			}
 		}
+	}
+}
+
+// explainWaitsOf is explainWaits for a policy that has tried to move one topology's workers, and may have found nowhere.
+func (r *round) explainWaitsOf(pl *plan, nowhere string) {
+	spare := math.MaxInt
+	if nowhere != "" {
+		spare = 0
+	}
+	if r.Drains(pl.Assignment) {
+		r.explainWaits([]*plan{pl}, spare, nowhere)
 	}
 }

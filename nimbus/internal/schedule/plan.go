@@ -26,9 +26,9 @@ func offers(s *wire.SupervisorInfo, slot assignment.Slot) bool {
 }
 
 // settled reports whether the topology, whose workers are on the given slots, is healthy and has all
-// that it asked for. Nearly all are in any round, so this is much cheaper than a survey.
+// its executors. Nearly all are in any round, so this is much cheaper than a survey.
 func (t Topology) settled(slots []assignment.Slot, supervisors map[string]*wire.SupervisorInfo) bool {
-	if t.Assignment == nil || t.Afresh || len(slots) < int(t.Base.NumWorkers) {
+	if t.Assignment == nil || t.Afresh {
 		return false
 	}
 	for _, slot := range slots {
@@ -149,7 +149,6 @@ func (pl *plan) assign(workers []Worker, s Snapshot, codeDir string) *assignment
 		if supervisor := s.Supervisors[node]; supervisor != nil {
 			a.Hosts[node] = supervisor.Hostname
 		}
-		carry(a.SharedOffHeap, old.SharedOffHeap, node)
 
 		// A supervisor restarts a worker whose figures change, so even their absence is kept.
 		same := slices.Equal(w.Executors, before[w.Slot])
@@ -168,7 +167,13 @@ func (pl *plan) assign(workers []Worker, s Snapshot, codeDir string) *assignment
 		}
 		changed = changed || starts || a.Hosts[node] != old.Hosts[node]
 	}
-	if !changed && maps.Equal(a.Executors, old.Executors) || a.Equals(old) {
+	if !changed && maps.Equal(a.Executors, old.Executors) {
+		return nil
+	}
+	if len(pl.Definition.Code.SharedMemory) > 0 {
+		a.SharedOffHeap = pl.NodeShared(a.Workers())
+	}
+	if a.Equals(old) {
 		return nil
 	}
 	return a

@@ -186,8 +186,18 @@ func (p *pool) list(node *Node) {
 	}
 }
 
+// dedicate takes nodes out of the pool.
+func (p *pool) dedicate(nodes []*Node) {
+	for _, node := range nodes {
+		node.dedicated = true
+		node.Free = nil
+		p.list(node)
+	}
+	p.withheld = slices.DeleteFunc(p.withheld, func(slot assignment.Slot) bool { return p.byID[slot.Node].dedicated })
+}
+
 func (n *Node) add(port int) {
-	if i, found := slices.BinarySearch(n.Free, port); !found {
+	if i, found := slices.BinarySearch(n.Free, port); !found && !n.dedicated {
 		n.Free = slices.Insert(n.Free, i, port)
 	}
 }

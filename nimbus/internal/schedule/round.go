@@ -1,189 +1,190 @@
-// Package schedule decides where executors run. A round is a deterministic
-// function of a snapshot and a time, and does no I/O.
 package schedule
 
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/limits"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
-	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// Topology is a topology and what the leader knows of it besides.
-type Topology struct {
-	*topology.Topology
-	Dead   map[assignment.Slot]bool // workers that have timed out
-	Afresh bool                     // a rebalance: its own slots count as free
-	// Hold, if set, is why the topology gets no new assignment. It keeps its slots.
-	Hold error
-	// Deploying is set for both versions in a deploy. They choose first, since each may need the slots that the other left.
-	Deploying bool
-	// Standby is set for a version that gets all its workers or none, as its first assignment.
-	Standby bool
-	// Busy, if set, is why no worker is to leave a drained host now, such as "its topology is being rebalanced".
-	Busy string
-	// Unsteady has the workers that are not known to run steadily. Only a drain needs them.
-	Unsteady map[assignment.Slot]Unsteady
+// A round is one call of [Planner.Round].
+type round struct {
+	*Planner
+	Snapshot
+	result Result
+	held   holdings
+	// movable has the topologies that can be given a new assignment, and plans those of them that may need one. Both are
+	// in the order of their turns.
+	movable []Topology
+	plans   []*plan
+	planned map[string]*plan // by id
+	slots   *pool            // see free
+	// freeing is set once an assignment gives up room, which the next round can hand out. Nobody else is evicted meanwhile.
+	freeing bool
 }
 
-// Snapshot is the cluster at one moment.
-type Snapshot struct {
-	Now          time.Time
-	Supervisors  map[string]*wire.SupervisorInfo // the live ones, by node id
-	Topologies   []Topology
-	Drained      map[string]bool // hosts
-	FailedPushes []string        // node ids, since the last round
-	Blacklist    Blacklist       // from the last round
-}
-
-// Result is what a round decided.
-type Result struct {
-	// Assignments holds those that changed, by topology id. None takes a slot that another topology
-	// held in the snapshot, so they can be written one by one. The next round hands out what they freed.
-	Assignments map[string]*assignment.Assignment
-	// Changes explains each of the Assignments.
-	Changes map[string]Change
-	// Status says why a topology is short of workers, or has no spout that can run, by topology id.
-	Status map[string]string
-	// Short has the standbys for which too few slots are free, by id.
-	Short map[string]Shortage
-	// Waits says why each worker that is left on a drained host is still there.
-	Waits     map[assignment.Slot]Wait
-	Blacklist Blacklist
-	// Bars has the hosts whose bar began or ended, in order.
-	Bars []Bar
-}
-
-// Shortage is how many slots a standby needs, and how many it could have had.
-type Shortage struct{ Needs, Free int }
-
-// Planner runs rounds. It keeps nothing between them.
-type Planner struct {
-	scheduler Scheduler
-	policy    policy
-	codeDir   string
-	memory    int64 // for assignments
-}
-
-// New returns the Planner that the settings ask for.
-func New(settings *conf.Settings) *Planner {
-	even := strings.HasSuffix(settings.Storm.String("storm.scheduler"), ".EvenScheduler")
-	return &Planner{
-		scheduler: spread{resplit: !even}, policy: readPolicy(settings), codeDir: settings.LocalDir, memory: limits.AllMemory() / 8,
+func newRound(p *Planner, s Snapshot) *round {
+	r := &round{Planner: p, Snapshot: s, held: make(holdings, 4*len(s.Supervisors)), planned: map[string]*plan{}}
+	r.result = Result{
+		Assignments: map[string]*assignment.Assignment{}, Evictions: map[string][]string{}, Changes: map[string]Change{},
+		Status: map[string]string{}, Short: map[string]Shortage{}, Waits: map[assignment.Slot]Wait{}, PutOff: map[string]bool{},
 	}
-}
-
-// Round places what needs placing. It modifies nothing that it is given.
-func (p *Planner) Round(s Snapshot) Result {
-	result := Result{
-		Assignments: map[string]*assignment.Assignment{}, Changes: map[string]Change{}, Status: map[string]string{},
-		Short: map[string]Shortage{}, Waits: map[assignment.Slot]Wait{},
-	}
-	held := make(holdings, 4*len(s.Supervisors))
-	room := newRoom(s, p.memory)
-	var plans []*plan
+	room := newRoom(s, p.memory, p.anyWorkers)
 	var dead, slots []assignment.Slot
 	for _, t := range s.Topologies {
-		slots = held.add(t.Assignment, slots[:0])
+		slots = r.held.add(t.Assignment, slots[:0])
 		if t.Definition == nil || t.Hold != nil {
-			result.setAside(s, t, cmp.Or(t.Problem, t.Hold))
+			r.setAside(t, cmp.Or(t.Problem, t.Hold))
 			continue
 		}
-		result.guard(s, t, func() {
-			result.explain(t.ID, t.spoutStatus())
-			if t.settled(slots, s.Supervisors) && !s.Drains(t.Assignment) {
-				return
+		r.guard(t, func() {
+			r.explain(t.ID, t.spoutStatus())
+			t.Afresh = t.Afresh || s.Backlog.rebalances[t.ID]
+			enough := p.anyWorkers || len(slots) >= int(t.Base.NumWorkers)
+			if !enough || !t.settled(slots, s.Supervisors) || s.Drains(t.Assignment) {
+				if err := room.take(t); err != nil {
+					r.setAside(t, err)
+					return
+				}
+				pl := r.planOf(t)
+				r.plans = append(r.plans, pl)
+				dead = append(dead, pl.dead...)
 			}
-			if err := room.take(t); err != nil {
-				result.setAside(s, t, err)
-				return
-			}
-			pl := survey(t, s)
-			plans = append(plans, pl)
-			dead = append(dead, pl.dead...)
+			r.movable = append(r.movable, t)
 		})
 	}
-	result.Blacklist = p.policy.advance(s, dead)
-	if len(plans) > 0 {
-		p.placeAll(s, plans, newPool(s, held, result.Blacklist), result)
-	}
-	result.Bars = result.Blacklist.since(s.Blacklist, s.Now)
-	return result
+	slices.SortFunc(r.movable, compareTurns)
+	slices.SortFunc(r.plans, func(a, b *plan) int { return compareTurns(a.Topology, b.Topology) })
+	r.result.Blacklist = p.strikes.advance(s, dead)
+	return r
 }
 
-// placeAll serves the topologies that lack workers, and gives the slots that they leave to workers on drained hosts.
-func (p *Planner) placeAll(s Snapshot, plans []*plan, free *pool, result Result) {
-	slices.SortFunc(plans, func(a, b *plan) int {
-		return cmp.Or(cmp.Compare(a.turn(), b.turn()), cmp.Compare(a.ID, b.ID))
-	})
-	var draining []*plan
-	for _, pl := range plans {
-		result.guard(s, pl.Topology, func() {
-			workers, full := free.place(p.scheduler, pl)
-			if needs := min(pl.job.Workers, pl.executors); pl.Standby && pl.Assignment == nil && len(workers) < needs {
-				result.Short[pl.ID] = Shortage{Needs: needs, Free: len(workers)}
-				return
-			}
-			result.explain(pl.ID, pl.status(workers, full))
-			if a := pl.assign(workers, s, p.codeDir); a != nil {
-				result.add(pl, a, pl.reasons(a, s))
-			}
-			if s.Drains(pl.Assignment) {
-				draining = append(draining, pl)
-			}
-		})
+// compareTurns orders the topologies that want slots: those in a deploy, and then the oldest.
+func compareTurns(a, b Topology) int {
+	turn := func(t Topology) int32 {
+		if t.Deploying {
+			return -1
+		}
+		return t.Base.GetLaunchTimeSecs()
 	}
-	for _, pl := range draining {
-		result.guard(s, pl.Topology, func() { p.moveOne(s, pl, free, result) })
-	}
-	result.explainWaits(s, draining, free.spare())
+	return cmp.Or(cmp.Compare(turn(a), turn(b)), cmp.Compare(a.ID, b.ID))
 }
 
-// turn orders the topologies that want slots: those in a deploy, and then the oldest.
-func (t Topology) turn() int32 {
-	if t.Deploying {
-		return -1
+// planOf surveys a movable topology, once.
+func (r *round) planOf(t Topology) *plan {
+	if r.planned[t.ID] == nil {
+		r.planned[t.ID] = survey(t, r.Snapshot)
 	}
-	return t.Base.GetLaunchTimeSecs()
+	return r.planned[t.ID]
 }
 
-// explain adds a sentence, unless it is empty, to a topology's status.
-func (r Result) explain(id, sentence string) {
-	if sentence == "" {
+// free returns the free slots. Most rounds need none.
+func (r *round) free() *pool {
+	if r.slots == nil {
+		r.slots = newPool(r.Snapshot, r.held, r.result.Blacklist)
+	}
+	return r.slots
+}
+
+// changed reports whether the round has given a topology a new assignment.
+func (r *round) changed(id string) bool { return r.result.Assignments[id] != nil }
+
+// assign gives a topology the workers, unless it has them. With no reason, it works out why they differ.
+func (r *round) assign(pl *plan, workers []Worker, reasons ...string) {
+	a := pl.assign(workers, r.Snapshot, r.codeDir)
+	if a == nil {
 		return
 	}
-	if before := r.Status[id]; before != "" {
-		sentence = before + ". " + sentence
+	if reasons == nil {
+		reasons = pl.reasons(a, r.Snapshot)
 	}
-	r.Status[id] = sentence
+	r.add(pl.Topology, a, reasons)
 }
 
-// add gives a topology its next assignment.
-func (r Result) add(pl *plan, a *assignment.Assignment, reasons []string) {
-	r.Changes[pl.ID] = newChange(pl.Assignment, a, reasons)
-	r.Assignments[pl.ID] = a
+func (r *round) add(t Topology, a *assignment.Assignment, reasons []string) {
+	change := newChange(t.Assignment, a, reasons)
+	r.result.Changes[t.ID] = change
+	r.result.Assignments[t.ID] = a
+	r.freeing = r.freeing || change.Stopped != ""
+}
+
+// evict takes a topology's workers off the slots that are lost, for the sake of another. It has its turn in the next round.
+func (r *round) evict(victim Topology, lost func(assignment.Slot) bool, other Topology) {
+	a := *victim.Assignment
+	left := &assignment.Assignment{
+		CodeDir: a.CodeDir, Owner: a.Owner, Hosts: map[string]string{}, Executors: maps.Clone(a.Executors),
+		Started: map[assignment.Executor]int64{}, Resources: map[assignment.Slot]assignment.Resources{},
+	}
+	maps.DeleteFunc(left.Executors, func(_ assignment.Executor, slot assignment.Slot) bool { return lost(slot) })
+	for e, slot := range left.Executors {
+		carry(left.Hosts, a.Hosts, slot.Node)
+		carry(left.Started, a.Started, e)
+		carry(left.Resources, a.Resources, slot)
+	}
+	left.SharedOffHeap = victim.NodeShared(left.Workers())
+	r.add(victim, left, []string{evictedFor + other.ID})
+	r.putOff(victim)
+	r.result.Status[victim.ID] = "Evicted for " + other.ID
+	r.result.Evictions[other.ID] = append(r.result.Evictions[other.ID], victim.ID)
+}
+
+// understudy reports whether the topology is the version in a deploy that does not have the name.
+func (t Topology) understudy() bool {
+	return t.Standby || t.Deploy.UnderWay() && t.Base.Name == t.Deploy.Standby
+}
+
+// mayEvict reports whether the topology may take the room of others.
+func (t Topology) mayEvict() bool {
+	return !t.understudy() && t.Base.Status != wire.TopologyStatus_KILLED
+}
+
+// partnerOf reports whether the two are the versions of one deploy.
+func (t Topology) partnerOf(other Topology) bool {
+	d := t.Deploy
+	return d.UnderWay() && t.ID != other.ID && (d.Old == other.ID || d.New == other.ID)
+}
+
+// awaitsFirstWorkers reports whether the topology is a standby that gets all its workers or none.
+func (t Topology) awaitsFirstWorkers() bool { return t.Standby && t.assigned() == 0 }
+
+// explain adds a sentence, unless it is empty, to a topology's status.
+func (r *round) explain(id, sentence string) { r.setStatus(id, r.result.Status[id], sentence) }
+
+// announce puts a sentence at the start of a topology's status, where scripts look for Storm's words.
+func (r *round) announce(id, sentence string) { r.setStatus(id, sentence, r.result.Status[id]) }
+
+func (r *round) setStatus(id, first, second string) {
+	if first != "" && second != "" {
+		first += ". "
+	}
+	if status := first + second; status != "" {
+		r.result.Status[id] = status
+	}
+}
+
+// putOff leaves a topology's turn, and its status, to the next round.
+func (r *round) putOff(t Topology) {
+	r.result.PutOff[t.ID] = true
+	delete(r.result.Status, t.ID)
+	r.explain(t.ID, t.SchedStatus)
 }
 
 // setAside leaves a topology as it is.
-func (r Result) setAside(s Snapshot, t Topology, cause error) {
-	r.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", cause)
-	for _, slot := range s.drainedSlots(t.Assignment) {
-		r.Waits[slot] = Wait{Reason: fmt.Sprintf("its topology is not being scheduled: %v", cause), Stuck: true}
+func (r *round) setAside(t Topology, cause error) {
+	r.result.Status[t.ID] = fmt.Sprintf("Not being scheduled: %v", cause)
+	for _, slot := range r.drainedSlots(t.Assignment) {
+		r.result.Waits[slot] = Wait{Reason: fmt.Sprintf("its topology is not being scheduled: %v", cause), Stuck: true}
 	}
 }
 
 // guard confines a panic to the topology that caused it.
-func (r Result) guard(s Snapshot, t Topology, step func()) {
+func (r *round) guard(t Topology, step func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.setAside(s, t, fmt.Errorf("internal error: %v", cause))
+			r.setAside(t, fmt.Errorf("internal error: %v", cause))
 		}
 	}()
 	step()

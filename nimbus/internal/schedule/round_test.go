@@ -74,7 +74,7 @@ func TestPanicCostsOneTopology(t *testing.T) {
 	w.round()
 	w.find("bad-base").Base = nil
 	w.find("bad-place").Afresh = true
-	w.planner.scheduler = panicsOn{w.planner.scheduler, "bad-place"}
+	w.planner.policy = sharing{panicsOn{spread{}, "bad-place"}}
 	w.submit("good", 1, 1)
 
 	r := w.round()

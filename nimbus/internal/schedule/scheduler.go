@@ -34,12 +34,17 @@ type Worker struct {
 
 // A Node is a supervisor that can take a worker.
 type Node struct {
-	ID, Host string
-	Free     []int // ports, lowest first
+	ID, Host  string
+	Free      []int // ports, lowest first
+	dedicated bool  // to one topology, so that none of its ports is free
 }
 
 // spread is Storm's EvenScheduler or, with resplit, its DefaultScheduler. Both ignore resources.
-type spread struct{ resplit bool }
+type spread struct {
+	resplit bool
+	// compact fills one node before the next, unless the topology asks for components to be spread.
+	compact bool
+}
 
 // divide sorts the survivors into those that must stay as they are and those that may be split
 // again. The executors outside the former would ideally run on the returned number of workers.
@@ -62,8 +67,15 @@ func (s spread) Needs(job *Job) int {
 }
 
 func (s spread) Place(job *Job, nodes []*Node) []Worker {
+	if s.compact && len(job.Topology.Conf.Strings("topology.spread.components")) == 0 {
+		return s.split(job, fullestFirst(nodes, s.Needs(job)))
+	}
+	return s.split(job, alternate(nodes, s.Needs(job)))
+}
+
+// split returns all the job's workers, on its survivors' slots and on the fresh ones, which are no more than it needs.
+func (s spread) split(job *Job, fresh []assignment.Slot) []Worker {
 	placed, loose, executors, workers := s.divide(job)
-	fresh := alternate(nodes, workers-len(loose))
 	workers = min(workers, len(loose)+len(fresh))
 	if workers == 0 || len(job.Unassigned) == 0 && len(fresh) == 0 {
 		return job.Survivors
@@ -111,6 +123,16 @@ func alternate(nodes []*Node, n int) []assignment.Slot {
 				break
 			}
 			slots = append(slots, assignment.Slot{Node: node.ID, Port: node.Free[turn]})
+		}
+	}
+	return slots
+}
+
+// fullestFirst returns up to n free slots, taking all of a node's before any of a roomier one's.
+func fullestFirst(nodes []*Node, n int) (slots []assignment.Slot) {
+	for _, node := range slices.SortedStableFunc(slices.Values(nodes), func(a, b *Node) int { return len(a.Free) - len(b.Free) }) {
+		for _, port := range node.Free[:min(len(node.Free), n-len(slots))] {
+			slots = append(slots, assignment.Slot{Node: node.ID, Port: port})
 		}
 	}
 	return slots

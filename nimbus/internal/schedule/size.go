@@ -21,12 +21,13 @@ var ErrTooLarge = errors.New("its assignment is over ZooKeeper's limit of 1 MB; 
 
 // room is the memory that is left for assignments. Each is sized before it is built.
 type room struct {
-	budget *limits.Budget
-	slots  int
+	budget     *limits.Budget
+	slots      int
+	anyWorkers bool // a topology may get more workers than it asks for
 }
 
-func newRoom(s Snapshot, memory int64) room {
-	r := room{budget: assignmentMemory.NewBudget("assignments", memory)}
+func newRoom(s Snapshot, memory int64, anyWorkers bool) room {
+	r := room{anyWorkers: anyWorkers, budget: assignmentMemory.NewBudget("assignments", memory)}
 	for _, supervisor := range s.Supervisors {
 		r.slots += len(supervisor.Meta)
 	}
@@ -38,7 +39,11 @@ func newRoom(s Snapshot, memory int64) room {
 
 // take finds room for what a topology's assignment can grow by. Repairs need none, so running topologies always get them.
 func (r room) take(t Topology) error {
-	executors, figures := t.Definition.AssignmentSize(t.Base, r.slots)
+	workers := r.slots
+	if !r.anyWorkers {
+		workers = min(workers, int(t.Base.NumWorkers))
+	}
+	executors, figures := t.Definition.AssignmentSize(t.Base, workers)
 	switch growth := executors - t.assigned(); {
 	case executors > maxExecutors || figures > maxFigures:
 		return ErrTooLarge

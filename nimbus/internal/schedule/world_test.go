@@ -94,20 +94,24 @@ func (w *world) observe() {
 }
 
 func (w *world) round() Result {
-	if len(w.Drained) > 0 {
+	if len(w.Drained) > 0 || w.planner.MovesToIdle() {
 		w.observe()
 	}
 	result := w.planner.Round(w.Snapshot)
-	w.Blacklist, w.FailedPushes = result.Blacklist, nil
+	w.Blacklist, w.Backlog, w.FailedPushes = result.Blacklist, result.Backlog, nil
 	for i, t := range w.Topologies {
 		next := *t.Topology
+		next.SchedStatus = result.Status[t.ID]
 		if a, changed := result.Assignments[t.ID]; changed {
 			next.Assignment = a
 			for _, slot := range started(t.Assignment, a) {
 				w.unsteady[slot] = Unsteady{}
 			}
 		}
-		w.Topologies[i] = Topology{Topology: &next}
+		w.Topologies[i] = Topology{Topology: &next, Deploying: t.Deploying, Standby: t.Standby, Afresh: t.Afresh && result.PutOff[t.ID]}
+		if next.Assignment == t.Assignment && result.PutOff[t.ID] {
+			w.Topologies[i].Dead = t.Dead
+		}
 	}
 	return result
 }

@@ -101,7 +101,7 @@ func structureRules(parts []part) []rule {
 			checkInputs(p, sources, func(err error) { in.report(p.blame(err)) })
 		}
 	}
-	return []rule{(*inspection).executors, (*inspection).amounts, (*inspection).sharedMemory, inputs}
+	return []rule{(*inspection).executors, (*inspection).amounts, (*inspection).sharedMemory, (*inspection).constraints, inputs}
 }
 
 func (in *inspection) executors() {
@@ -130,11 +130,14 @@ func (in *inspection) amounts() {
 	}
 }
 
-const amountRule = "an amount must be from 0 to 1e18"
+const (
+	maxAmount  = 1e18
+	amountRule = "an amount must be from 0 to 1e18"
+)
 
 // validAmount has an upper bound so that no sum of amounts is infinite.
 func validAmount(f float64) bool {
-	return !math.IsNaN(f) && f >= 0 && f <= 1e18
+	return !math.IsNaN(f) && f >= 0 && f <= maxAmount
 }
 
 func (in *inspection) sharedMemory() {

@@ -25,14 +25,15 @@ const (
 )
 
 const (
-	limitName       limits.Name = "topology_name"
-	limitConf       limits.Name = "topology_conf"
-	limitComponents limits.Name = "topology_components"
-	limitTasks      limits.Name = "topology_tasks" // and executors
-	limitWorkers    limits.Name = "topology_workers"
-	limitConsumers  limits.Name = "topology_consumers"
-	limitResources  limits.Name = "topology_resources"
-	limitQuota      limits.Name = "topology_quota"
+	limitName        limits.Name = "topology_name"
+	limitConf        limits.Name = "topology_conf"
+	limitComponents  limits.Name = "topology_components"
+	limitTasks       limits.Name = "topology_tasks" // and executors
+	limitWorkers     limits.Name = "topology_workers"
+	limitConsumers   limits.Name = "topology_consumers"
+	limitResources   limits.Name = "topology_resources"
+	limitConstraints limits.Name = "topology_constraints"
+	limitQuota       limits.Name = "topology_quota"
 )
 
 // An InvalidError refuses a submission or a name. Clients receive it as
@@ -107,6 +108,9 @@ func prepare(cluster conf.Map, s Submission) (*Definition, error) {
 		return nil, err
 	}
 	t, err := assemble(s.ID, stored, code, parts)
+	if err == nil && ResourceAware(cluster) {
+		t, err = t.withEstimatedAckers(cluster, parts)
+	}
 	if err != nil {
 		return nil, err
 	}

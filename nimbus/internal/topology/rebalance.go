@@ -184,7 +184,7 @@ func (p *part) request(amounts map[string]float64) error {
 		return nil
 	}
 	aliases := maps.Clone(componentKeys)
-	aliases["supervisor.cpu.capacity"] = cpu
+	aliases[oldNodeCPU] = cpu
 	named := map[string]any{}
 	maps.Copy(named, p.conf.Map(keyResources))
 	for _, key := range sortedKeys(amounts) {

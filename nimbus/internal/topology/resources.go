@@ -16,6 +16,13 @@ const (
 	cpu     = "cpu.pcore.percent"
 )
 
+// What only a node has. The old names are those of Storm 1.x.
+const (
+	nodeMemory    = "memory.mb"
+	oldNodeMemory = "supervisor.memory.capacity.mb"
+	oldNodeCPU    = "supervisor.cpu.capacity"
+)
+
 const keyResources = "topology.component.resources.map"
 
 var noRequest = map[string]float64{onHeap: 0, offHeap: 0, cpu: 0}
@@ -54,8 +61,8 @@ func overlayRequest(base map[string]float64, c conf.Map) (map[string]float64, er
 	mapKeys := requestKeys{}
 	for name := range named {
 		switch name {
-		case "memory.mb", "supervisor.memory.capacity.mb": // a node's capacity, never a request
-		case "supervisor.cpu.capacity":
+		case nodeMemory, oldNodeMemory: // a node's capacity, never a request
+		case oldNodeCPU:
 			mapKeys[name] = cpu
 		default:
 			mapKeys[name] = cmp.Or(componentKeys[name], name)

@@ -65,10 +65,10 @@ func weighResources(components []Component) (weight int64) {
 }
 
 // AssignmentSize returns how many executors there are under the base, and the most that the figures of its workers take
-// in bytes, if there are that many slots.
-func (d *Definition) AssignmentSize(base *wire.StormBase, slots int) (executors int, figures int64) {
+// in bytes, if it has at most that many workers.
+func (d *Definition) AssignmentSize(base *wire.StormBase, workers int) (executors int, figures int64) {
 	for _, c := range d.components {
 		executors += c.executors(base.ComponentExecutors)
 	}
-	return executors, d.figures * int64(min(max(int(base.NumWorkers), 0), executors, slots))
+	return executors, d.figures * int64(min(max(workers, 0), executors))
 }

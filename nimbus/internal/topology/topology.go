@@ -28,7 +28,7 @@ type Topology struct {
 	// Definition is nil when the topology's blobs cannot be read, and Problem then says why.
 	Definition *Definition
 	Problem    error
-	// SchedStatus says why the topology is short of workers, if it is.
+	// SchedStatus is what the scheduler says of the topology, such as why it is short of workers.
 	SchedStatus string
 	Health      Health
 	// Deploy is the latest deploy that the topology is a version of, or nil. It may have ended.
