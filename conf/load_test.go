@@ -58,6 +58,7 @@ func TestExampleAndDefaults(t *testing.T) {
 	want.Store.URL, want.Store.Endpoint = "s3://storm/cluster-1", "http://127.0.0.1:9000"
 	want.Store.Retention, want.Store.Replication = 24*time.Hour, 3
 	want.Options.S3Addressing = "auto"
+	want.Options.Scheduling.Scheduler = "DefaultScheduler"
 	want.Options.Releases.Keep = 5
 	want.Options.Releases.Retention = 7 * 24 * time.Hour
 	equal(t, "settings", got, want)
@@ -159,16 +160,20 @@ func TestRefusals(t *testing.T) {
 
 		"storm.thrift.transport=a.Sasl": "Java plug-ins",
 		"storm.thrift.transport=org.apache.storm.security.auth.kerberos.KerberosSaslTransportPlugin": "no Kerberos",
-		"nimbus.thrift.tls.transport=a.Tls":                                               "Java plug-ins",
-		"nimbus.impersonation.authorizer=a.B":                                             "Java plug-ins",
-		"storm.zookeeper.auth.scheme=sasl":                                                "only by digest",
-		"nimbo.s3.kms.key.id=k":                                                           "to be sse-kms",
-		"nimbo.acess.log=f":                                                               "did you mean nimbo.access.log?",
-		"nimbo.access.logs=f":                                                             "did you mean nimbo.access.log?",
-		"nimbus.credential.renewers.classes=[a.B]":                                        "Java plug-ins",
-		"storm.oci.allowed.images=[a]":                                                    "OCI",
-		"storm.scheduler=scheduler.EvenScheduler":                                         "Java plug-ins",
-		"storm.scheduler=org.apache.storm.scheduler.IsolationScheduler":                   "no isolation scheduler",
+		"nimbus.thrift.tls.transport=a.Tls":                 "Java plug-ins",
+		"nimbus.impersonation.authorizer=a.B":               "Java plug-ins",
+		"storm.zookeeper.auth.scheme=sasl":                  "only by digest",
+		"nimbo.s3.kms.key.id=k":                             "to be sse-kms",
+		"nimbo.acess.log=f":                                 "did you mean nimbo.access.log?",
+		"nimbo.access.logs=f":                               "did you mean nimbo.access.log?",
+		"nimbus.credential.renewers.classes=[a.B]":          "Java plug-ins",
+		"storm.oci.allowed.images=[a]":                      "OCI",
+		"storm.scheduler=scheduler.EvenScheduler":           "Java plug-ins",
+		"storm.network.topography.plugin=com.example.Racks": "map hosts to racks in nimbo.racks",
+		"nimbo.racks=[a]":                                   "must be a map of hosts",
+		"nimbo.racks={a:r,b:[r]}":                           `see its entry "b"`,
+		`nimbo.racks={"a[":"r"}`:                            "malformed pattern",
+		"nimbo.racks={a:r,A:s}":                             "in two racks",
 		"storm.cluster.state.store=org.apache.storm.cluster.PaceMakerStateStorageFactory": "Pacemaker",
 		"client.blobstore.class=org.apache.storm.hdfs.blobstore.HdfsClientBlobStore":      "nimbo.store.url",
 	} {

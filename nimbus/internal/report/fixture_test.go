@@ -44,6 +44,7 @@ func fixture(t testing.TB) Observed {
 			ParallelismHint: new(int32(2)), JSONConf: new(`{"topology.tasks":4,"topology.component.resources.map":{"gpu":1}}`),
 		}}},
 		StormVersion: new("2.8.8"),
+		SharedMemory: map[string]*wire.SharedMemory{"cache": {OffHeapNode: new(32.0)}}, ComponentToSharedMemory: map[string][]string{"words": {"cache"}},
 	}
 	defined, err := topology.New("count-1", conf.Map{
 		"topology.name": "count", "topology.submitter.user": "ann", "topology.message.timeout.secs": "45",
@@ -59,7 +60,7 @@ func fixture(t testing.TB) Observed {
 			{Start: 1, End: 1}: slotA, {Start: 2, End: 2}: slotA, {Start: 5, End: 6}: slotA, {Start: 9, End: 9}: slotA,
 			{Start: 3, End: 3}: slotB, {Start: 4, End: 4}: slotB, {Start: 7, End: 8}: slotB, {Start: 10, End: 10}: slotB,
 		},
-		Resources: map[assignment.Slot]assignment.Resources{}, SharedOffHeap: map[string]float64{"a": 64},
+		Resources: map[assignment.Slot]assignment.Resources{}, SharedOffHeap: map[string]float64{"a": 32, "b": 32},
 	}
 	for slot, executors := range a.Workers() {
 		a.Resources[slot] = defined.WorkerResources(executors)

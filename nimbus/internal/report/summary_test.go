@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/nimbo-project/nimbo/internal/options"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
@@ -17,7 +18,7 @@ func TestSummary(t *testing.T) {
 		[]string{"count-1", "count", "ACTIVE", "ann", "2.8.8"})
 	equal(t, "counts", []int32{s.NumWorkers, s.NumExecutors, s.NumTasks, s.UptimeSecs, s.GetReplicationCount()},
 		[]int32{2, 8, 10, 1200, 2})
-	equal(t, "requested", []float64{*s.RequestedMemonheap, *s.RequestedMemoffheap, *s.RequestedCPU}, []float64{800, 0, 80})
+	equal(t, "requested", []float64{*s.RequestedMemonheap, *s.RequestedMemoffheap, *s.RequestedCPU}, []float64{800, 32, 80})
 	equal(t, "assigned", []float64{*s.AssignedMemonheap, *s.AssignedMemoffheap, *s.AssignedCPU}, []float64{800, 64, 80})
 	equal(t, "requested generic", s.RequestedGenericResources, map[string]float64{"gpu": 2})
 	equal(t, "assigned generic", s.AssignedGenericResources, map[string]float64{"gpu": 2})
@@ -43,6 +44,34 @@ func TestSupervisor(t *testing.T) {
 		map[string]float64{"supervisor.memory.capacity.mb": 3072, cpu: 0})
 }
 
+func TestMemorySharedWithinANodeCountsThoughItWasNotStored(t *testing.T) {
+	o := fixture(t)
+	o.Assignment.SharedOffHeap = nil
+	page := TopologyPage(o, nil, allTime, false, now)
+	equal(t, "assigned", []float64{*Summary(o.Topology, 1, now).AssignedMemoffheap, *Info(o, now).AssignedMemoffheap, *page.AssignedMemoffheap},
+		[]float64{64, 64, 64})
+	equal(t, "shared and regular", []float64{*page.RequestedSharedOffHeapMemory, *page.AssignedSharedOffHeapMemory, *page.AssignedRegularOffHeapMemory},
+		[]float64{32, 64, 0})
+}
+
+func TestSupervisorsLoad(t *testing.T) {
+	used := new(Summaries).Used([]*topology.Topology{fixture(t).Topology, fixture(t).Topology})["a"]
+	for offer, fragments := range map[float64][]*float64{140: {nil, nil}, 139: {new(136.0 + 256), new(59.0)}} {
+		info := &wire.SupervisorInfo{ResourcesMap: map[string]float64{"supervisor.memory.capacity.mb": 1256, cpu: offer}}
+		s := Supervisor("a", info, Load{Used: used, Least: LeastUseful(nil)})
+		equal(t, "used", []any{*s.UsedMem, *s.UsedCPU, s.UsedGenericResources}, []any{864.0, 80.0, map[string]float64{"gpu": 2}})
+		equal(t, "fragments", []*float64{s.FragmentedMem, s.FragmentedCPU}, fragments)
+	}
+}
+
+func TestGuarantees(t *testing.T) {
+	rows := Owners([]*topology.Topology{fixture(t).Topology}, "", options.Pools{"ann": {"cpu": 50}, "bo": {"nodes": 3}})
+	ann, bo := rows[0], rows[1]
+	equal(t, "ann's", []float64{*ann.CPUGuarantee, *ann.CPUGuaranteeRemaining, *ann.MemoryGuarantee, *ann.MemoryGuaranteeRemaining},
+		[]float64{50, -30, 0, -864})
+	equal(t, "bo's", []any{bo.Owner, *bo.IsolatedNodeGuarantee, bo.IsSetCPUGuarantee()}, []any{"bo", int32(3), false})
+}
+
 func TestOwners(t *testing.T) {
 	damaged, other := fixture(t), fixture(t)
 	damage(damaged)
@@ -56,8 +85,8 @@ func TestOwners(t *testing.T) {
 		}
 		return lines
 	}
-	al := "al: 1 topologies, 0/0/0, asks 800 MB 80%, has 0 MB 0%"
-	equal(t, "all", rows(""), []string{al, "ann: 2 topologies, 4/16/20, asks 800 MB 80%, has 1728 MB 160%"})
+	al := "al: 1 topologies, 0/0/0, asks 832 MB 80%, has 0 MB 0%"
+	equal(t, "all", rows(""), []string{al, "ann: 2 topologies, 4/16/20, asks 832 MB 80%, has 1728 MB 160%"})
 	equal(t, "one", rows("al"), []string{al})
 	equal(t, "a stranger", rows("bo"), []string{"bo: 0 topologies, 0/0/0, asks 0 MB 0%, has 0 MB 0%"})
 }

@@ -121,8 +121,8 @@ type option struct {
 func (o *option) capacity() int { return len(o.survivors) + len(o.spare) }
 
 // options returns the machines that a topology could have, best first. Those of its partner count as vacant, if it is given.
-// Taken ones are included only if mayTake says so of their claimant.
-func (e *estate) options(pl *plan, partner string, mayTake func(claimant Topology) bool) (options []*option) {
+// Exact says that their number is fixed. Taken ones are included only if mayTake says so of their claimant.
+func (e *estate) options(pl *plan, partner string, exact bool, mayTake func(claimant Topology) bool) (options []*option) {
 	survivors := map[*machine][]Worker{}
 	for _, w := range pl.job.Survivors {
 		survivors[e.byNode[w.Slot.Node]] = append(survivors[e.byNode[w.Slot.Node]], w)
@@ -153,8 +153,12 @@ func (e *estate) options(pl *plan, partner string, mayTake func(claimant Topolog
 		}
 	}
 	slices.SortStableFunc(options, func(a, b *option) int {
+		bySize := b.capacity() - a.capacity()
+		if exact { // a small machine will do, and a large one may be all that another topology can use
+			bySize = -bySize
+		}
 		return cmp.Or(cmp.Compare(a.standing, b.standing), len(b.survivors)-len(a.survivors),
-			a.othersThan(pl.ID)-b.othersThan(pl.ID), b.tenants[pl.ID]-a.tenants[pl.ID], b.capacity()-a.capacity())
+			a.othersThan(pl.ID)-b.othersThan(pl.ID), b.tenants[pl.ID]-a.tenants[pl.ID], bySize)
 	})
 	return options
 }

@@ -33,12 +33,12 @@ func (p isolation) isolate(e *estate, pl *plan) {
 	workers := min(pl.job.Workers, pl.executors)
 	hosts := min(p.hosts(pl.Topology), workers)
 	choose := func(partner string) []*option {
-		return evenly(e.options(pl, partner, func(Topology) bool { return false }), hosts, workers)
+		return evenly(e.options(pl, partner, true, func(Topology) bool { return false }), hosts, workers)
 	}
 	chosen := choose("")
 	shortage := ""
 	if len(chosen) < hosts {
-		shortage = fmt.Sprintf("isolation.scheduler.machines gives it %d hosts, and only %d with enough slots can be had", hosts, len(chosen))
+		shortage = fmt.Sprintf("of the hosts that isolation.scheduler.machines gives it, %d of %d can be had with enough slots", len(chosen), hosts)
 	}
 	if shortage != "" && pl.awaitsFirstWorkers() {
 		if len(choose(e.partner(pl.Topology))) == hosts {

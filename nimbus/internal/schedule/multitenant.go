@@ -87,7 +87,7 @@ func (multitenant) choose(e *estate, pl *plan, partner string) (chosen []*option
 	}
 	workers := min(pl.job.Workers, pl.executors)
 	nodes := min(exactNodes(pl.Topology), workers)
-	all := e.options(pl, partner, func(t Topology) bool { return nodes > 0 && t.Base.GetOwner() == owner && exactNodes(t) == 0 })
+	all := e.options(pl, partner, nodes > 0, func(t Topology) bool { return nodes > 0 && t.Base.GetOwner() == owner && exactNodes(t) == 0 })
 	own := slices.DeleteFunc(slices.Clone(all), func(o *option) bool { return o.tenants[pl.ID] == 0 })
 	left = max(left, len(own)) // an allowance that has shrunk takes no node away
 	overAllowance := fmt.Sprintf("Max Nodes(%d) for this user would be exceeded. The user's other topologies leave it %d", allowance, left)

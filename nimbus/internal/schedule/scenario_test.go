@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/internal/wire/assignment"
+	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected rounds in testdata")
@@ -41,6 +43,17 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+// isContent matches the statuses that are shown only when they are new.
+var isContent = regexp.MustCompile(`^(Running - Fully|Fully|Scheduled Isolated)`)
+
+func (w *world) statuses() map[string]string {
+	statuses := map[string]string{}
+	for _, t := range w.Topologies {
+		statuses[t.ID] = t.SchedStatus
+	}
+	return statuses
+}
+
 func play(lines []string) (played []string) {
 	w := newWorld(nil)
 	for _, line := range lines {
@@ -51,7 +64,10 @@ func play(lines []string) (played []string) {
 		switch words := strings.Fields(line); {
 		case len(words) == 0 || words[0] == "#":
 		case words[0] == "round":
-			played = append(played, describe(w.round())...)
+			before := w.statuses()
+			r := w.round()
+			maps.DeleteFunc(r.Status, func(id, status string) bool { return status == before[id] && isContent.MatchString(status) })
+			played = append(played, describe(r)...)
 		case words[0] == "cluster": // a new, empty one with these settings
 			w = newWorld(must(conf.ParseOverrides(words[1:])))
 		default:
@@ -69,6 +85,10 @@ func (w *world) do(command, subject string, options conf.Map) {
 	switch command {
 	case "supervisor":
 		w.join(subject, cmp.Or(options.String("host"), subject), number("ports"))
+		w.Supervisors[subject].UptimeSecs = new(int64(number("uptime")))
+		w.Supervisors[subject].ResourcesMap = map[string]float64{
+			"cpu.pcore.percent": float64(number("cpu")), "memory.mb": float64(number("memory")), "gpu": float64(number("gpu")),
+		}
 	case "vanish":
 		delete(w.Supervisors, subject)
 	case "failed-push":
@@ -76,7 +96,16 @@ func (w *world) do(command, subject string, options conf.Map) {
 	case "wait":
 		w.Now = w.Now.Add(must(time.ParseDuration(subject)))
 	case "submit":
-		w.submit(subject, number("workers"), number("executors"))
+		w.submitWith(subject, options)
+	case "deploy": // the subject becomes the standby of the topology "of"
+		trial, old := w.find(subject), w.find(options.String("of"))
+		trial.Deploy = &topology.Deploy{
+			Name: old.Base.Name, Standby: trial.Base.Name, Old: old.ID, New: trial.ID, Steps: []topology.DeployStep{{Phase: topology.DeployStarting}},
+		}
+		old.Deploy = trial.Deploy
+		old.Deploying = true
+		trial.Deploying = true
+		trial.Standby = true
 	case "kill":
 		w.kill(subject)
 	case "corrupt":
@@ -149,6 +178,11 @@ func describe(r Result) (lines []string) {
 	}
 	for _, id := range sortedKeys(r.Status) {
 		add("%s: %s", id, r.Status[id])
+	}
+	for _, id := range sortedKeys(r.Short) {
+		if r.Short[id].Needs > 0 {
+			add("%s fits in place of its old version", id)
+		}
 	}
 	for _, slot := range slices.SortedFunc(maps.Keys(r.Waits), assignment.Slot.Compare) {
 		add("%s:%d %s: %s", slot.Node, slot.Port, map[bool]string{false: "waits", true: "is stuck"}[r.Waits[slot].Stuck], r.Waits[slot].Reason)

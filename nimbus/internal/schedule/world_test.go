@@ -1,7 +1,7 @@
 package schedule
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -35,6 +35,9 @@ func must[T any](v T, err error) T {
 func newWorld(settings conf.Map) *world {
 	w := &world{settings: must(conf.FromMap(settings)), unsteady: map[assignment.Slot]Unsteady{}}
 	w.planner, w.Now, w.Supervisors = New(w.settings), epoch, map[string]*wire.SupervisorInfo{}
+	if read := w.settings.Options.Scheduling.ReadPools; read != nil {
+		w.Pools, _, _ = read()
+	}
 	return w
 }
 
@@ -49,13 +52,31 @@ func (w *world) join(id, host string, ports int) {
 
 // submit adds a topology that is one spout, "s", with no acker.
 func (w *world) submit(id string, workers, executors int) {
+	w.submitWith(id, conf.Map{"workers": workers, "executors": executors})
+}
+
+// submitWith takes the spout's executors, the user, the short name of a strategy, and keys of the conf or short words for them.
+func (w *world) submitWith(id string, options conf.Map) {
+	executors, _ := options.Int("executors")
 	spout := &wire.SpoutSpec{
 		SpoutObject: &wire.ComponentObject{SerializedJava: []byte{1}},
 		Common:      &wire.ComponentCommon{ParallelismHint: new(int32(executors))},
 	}
+	own := conf.Map{"topology.acker.executors": 0}.With(options)
+	for word, key := range map[string]string{
+		"workers": "workers", "priority": "priority", "machines": "isolate.machines",
+		"cpu": "component.cpu.pcore.percent", "heap": "component.resources.onheap.memory.mb", "needs": "component.resources.map",
+	} {
+		if options[word] != nil {
+			own["topology."+key] = options[word]
+		}
+	}
+	if name := options.String("strategy"); name != "" {
+		own["topology.scheduler.strategy"] = "org.apache.storm." + strategyPackage + name
+	}
 	t := must(topology.Prepare(w.settings.Storm, topology.Submission{
-		ID: id, Name: id, User: "ann", Code: &wire.StormTopology{Spouts: map[string]*wire.SpoutSpec{"s": spout}},
-		ConfJSON: fmt.Sprintf(`{"topology.workers": %d, "topology.acker.executors": 0}`, workers),
+		ID: id, Name: id, User: cmp.Or(options.String("user"), "ann"), ConfJSON: string(own.JSON()),
+		Code: &wire.StormTopology{Spouts: map[string]*wire.SpoutSpec{"s": spout}},
 	}))
 	w.Topologies = append(w.Topologies, Topology{Topology: &topology.Topology{
 		ID: id, Base: t.Base(w.Now, wire.TopologyStatus_ACTIVE), Definition: t,

@@ -77,6 +77,18 @@ func TestWithTooFewSlotsTheOldVersionStopsFirst(t *testing.T) {
 	s.leavesOnly(id, s.old)
 }
 
+func TestWithTooFewResourcesTheOldVersionStopsFirst(t *testing.T) {
+	s := newSite(t, plan{cluster: settings{
+		"storm.scheduler":                      "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
+		"topology.component.cpu.pcore.percent": 60, "topology.worker.max.heap.size.mb": 384, "topology.acker.executors": 1,
+	}})
+	id := s.deploy(0)
+	drive.Mentions(t, s.awaitPhase("probation").Steps[1].Text, "does not fit beside the old one", "it lacks 80% CPU")
+	s.awaitWorkers(map[string]int{id: 2})
+	s.awaitPhase("done")
+	s.leavesOnly(id, s.old)
+}
+
 func TestVersionThatStoppedFirstGetsItsSlotsBackBeforeOthers(t *testing.T) {
 	s := newSite(t, plan{slots: 2})
 	waiting := s.leader.Submit("waiting", confJSON())

@@ -41,8 +41,9 @@ type site struct {
 
 // plan says how a site differs from the usual.
 type plan struct {
-	slots int      // 4 by default
-	conf  settings // of the first version
+	slots   int      // 4 by default
+	conf    settings // of the first version
+	cluster settings
 	// crashAt is the crash point at which the first Nimbo ends.
 	crashAt string
 	// second is the binary of the second Nimbo.
@@ -53,7 +54,7 @@ type plan struct {
 func newSite(t *testing.T, p plan) *site {
 	t.Parallel()
 	s := &site{Cluster: drive.NewCluster(t), t: t}
-	s.Settings = testbed.With(s.Settings, settings{"nimbus.monitor.freq.secs": 1})
+	s.Settings = testbed.With(s.Settings, settings{"nimbus.monitor.freq.secs": 1}, p.cluster)
 	s.first = s.Nimbo()
 	if p.crashAt == "" {
 		s.first.Start()
