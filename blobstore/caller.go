@@ -32,13 +32,7 @@ func CallerOf(ctx context.Context) Caller {
 // Permit returns ErrDenied unless the context's caller has at least one of the rights on the key.
 func (acl ACL) Permit(ctx context.Context, key string, anyOf Rights) error {
 	caller := CallerOf(ctx)
-	has := caller.Always
-	for _, a := range acl {
-		if !a.User || caller.Name != "" && a.Name != nil && *a.Name == caller.Name {
-			has |= a.Rights
-		}
-	}
-	if has&anyOf != 0 {
+	if acl.rightsOf(caller)&anyOf != 0 {
 		return nil
 	}
 	var names []string
@@ -48,6 +42,16 @@ func (acl ACL) Permit(ctx context.Context, key string, anyOf Rights) error {
 		}
 	}
 	return fmt.Errorf("%w: %s has no %s right on blob %q", ErrDenied, cmp.Or(caller.Name, "an anonymous caller"), strings.Join(names, " or "), key)
+}
+
+func (acl ACL) rightsOf(caller Caller) Rights {
+	has := caller.Always
+	for _, a := range acl {
+		if !a.User || caller.Name != "" && a.Name != nil && *a.Name == caller.Name {
+			has |= a.Rights
+		}
+	}
+	return has
 }
 
 // GetFor is Get for a caller who needs at least one of the rights. Get itself checks none.

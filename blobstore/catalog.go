@@ -67,14 +67,15 @@ func (s *Store) Records(ctx context.Context) (records []*Record, at Revision, er
 	return snapshot.Under(""), snapshot.Revision, nil
 }
 
-// List returns up to limit of the keys that clients can see, in order, starting after the given one.
+// List returns up to limit of the keys that the context's caller may read, in order, starting after the given one.
 func (s *Store) List(ctx context.Context, after string, limit int) (keys []string, err error) {
 	snapshot, err := s.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
+	caller := CallerOf(ctx)
 	snapshot.records.Ascend(after, func(key string, r *Record) bool {
-		if len(keys) < limit && key != after && !r.Hidden() {
+		if len(keys) < limit && key != after && !r.Hidden() && r.ACL.rightsOf(caller)&Read != 0 {
 			keys = append(keys, key)
 		}
 		return len(keys) < limit

@@ -6,15 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
 // ParseJSON reads one JSON object. It refuses text that a Go string would not
 // keep exactly: invalid UTF-8, and escapes of half a surrogate pair.
+// As Storm does, it takes the bare words that Python writes: Infinity and
+// -Infinity become strings, and NaN a number that [Map.JSON] writes as NaN again.
 func ParseJSON(text []byte) (Map, error) {
-	v, err := parseJSON(bytes.TrimPrefix(text, []byte("\ufeff")))
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	v, err := parseJSON(text)
+	if err != nil && (bytes.Contains(text, []byte("NaN")) || bytes.Contains(text, []byte("Infinity"))) {
+		v, err = parseJSON([]byte(replaceBare(string(text), fromPython)))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -23,6 +31,26 @@ func ParseJSON(text []byte) (Map, error) {
 		return nil, fmt.Errorf("expected a JSON object, found %s", show(v))
 	}
 	return m, nil
+}
+
+// notANumber stands for NaN, which encoding/json can neither read nor write. It is too large for a float.
+const notANumber = "9.090909e+00909"
+
+var (
+	fromPython = strings.NewReplacer("NaN", notANumber, "-Infinity", `"-Infinity"`, "Infinity", `"Infinity"`)
+	toJava     = strings.NewReplacer(notANumber, "NaN")
+	// quotedOrBare splits JSON into strings and what is between them.
+	quotedOrBare = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"?|[^"]+`)
+)
+
+// replaceBare replaces in JSON, but not inside its strings.
+func replaceBare(text string, replacer *strings.Replacer) string {
+	return quotedOrBare.ReplaceAllStringFunc(text, func(part string) string {
+		if part[0] == '"' {
+			return part
+		}
+		return replacer.Replace(part)
+	})
 }
 
 func parseJSON(text []byte) (any, error) {
@@ -108,7 +136,11 @@ func marshal(v any) string {
 	if err := enc.Encode(plain(v)); err != nil {
 		panic("conf: plain returned a value that JSON cannot hold: " + err.Error())
 	}
-	return string(bytes.TrimSpace(buf.Bytes()))
+	text := string(bytes.TrimSpace(buf.Bytes()))
+	if strings.Contains(text, notANumber) {
+		return replaceBare(text, toJava)
+	}
+	return text
 }
 
 // show renders a value for a message, on one short line.

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 const (
@@ -135,7 +137,7 @@ func (l *loader) inDir(name string) string {
 // addFile returns how many keys the file sets.
 func (l *loader) addFile(name string) int {
 	var file layer
-	data, err := readFile(name)
+	data, err := textfile.Load(name, maxFileMiB)
 	if err == nil {
 		file, err = parseYAML(name, data)
 	}

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/agnivade/levenshtein"
 )
 
 const storeURLKey = "nimbo.store.url"
@@ -142,30 +144,11 @@ func isSlip(key string) bool {
 func nearestKey(key string) (nearest string, distance int) {
 	distance = math.MaxInt
 	for _, known := range append(slices.Sorted(maps.Keys(nimboKeys)), topologyKeys...) {
-		if d := editDistance(strings.ToLower(key), known); d < distance {
+		if d := levenshtein.ComputeDistance(strings.ToLower(key), known); d < distance {
 			nearest, distance = known, d
 		}
 	}
 	return nearest, distance
-}
-
-// editDistance is Levenshtein's, over bytes.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 var errCredentials = errors.New("must not hold S3 credentials; give them in AWS_ACCESS_KEY_ID and " +

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nimbo-project/nimbo/internal/options"
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 const poolsURIKey = "scheduler.config.loader.uri"
@@ -71,7 +72,7 @@ func (s poolSources) read() (_ options.Pools, notes []string, _ error) {
 		if name == "" || name == s.usual && name != s.named && !exists(name) {
 			continue
 		}
-		data, err := readFile(name)
+		data, err := textfile.Load(name, maxFileMiB)
 		if err != nil {
 			notes = append(notes, fmt.Sprintf("the users' pools are not taken from %s: %v", name, err))
 			continue

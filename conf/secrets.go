@@ -10,7 +10,7 @@ import (
 
 // secretEnding is how the name of a secret ends, be it a key, an environment variable or a JVM property.
 const secretEnding = `(?i:password|passwd|passphrase|secret|auth\.payload|session[._-]?token|` +
-	`secret[._-]?key|access[._-]?key(?:[._-]?id)?)`
+	`secret[._-]?key|blowfish\.key|access[._-]?key(?:[._-]?id)?)`
 
 var (
 	secretName   = regexp.MustCompile(secretEnding + `$`)

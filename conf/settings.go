@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/nimbo-project/nimbo/internal/options"
 )
 
@@ -75,19 +77,27 @@ type Settings struct {
 func (s *Settings) Dir() string { return s.dir }
 
 // ZooKeeperAuth reports whether the daemons authenticate to ZooKeeper.
-func (s *Settings) ZooKeeperAuth() bool { return s.Storm.String(zkSchemeKey) != "" }
+func (s *Settings) ZooKeeperAuth() bool {
+	return options.JVM(s.Storm.Strings(childoptsKey)).ZooKeeperAuth(s.Storm.String(zkSchemeKey))
+}
 
 func (l *loader) settings() (*Settings, error) {
 	s := &Settings{dir: l.dir}
 	l.checkStormKeys()
-	s.Storm, s.Private = l.values.ForTopologies(), l.values
+	l.useOldSeed()
+	s.Private = l.values
+	s.Storm = l.values.ForTopologies()
+	if file := options.JVM(l.values.Strings(childoptsKey)).JAAS(); file != "" {
+		s.Storm[childoptsKey] = shellquote.Join("-D" + jaasKey + "=" + file) // which is how a conf says that ZooKeeper has logins
+	}
 	l.readNimboKeys(s)
 	l.readNetwork(s)
 	l.readZooKeeper(s)
-	l.checkZooKeeperAuth()
+	l.checkZooKeeperAuth(s)
 	l.readStorage(s)
 	l.readTimers(s)
 	l.readScheduling(s)
+	s.Options.Given = slices.Sorted(maps.Keys(l.user.values))
 	s.Ignored = l.checkSupport()
 	if err := errors.Join(l.errs...); err != nil {
 		return nil, err
@@ -114,10 +124,37 @@ func (l *loader) checkStormKeys() {
 		switch {
 		case isOurs(key):
 		case k.accepts(v) || k.daemonOnly && !l.daemon:
-			l.values[key] = v
+			l.values[key] = modernized(v)
 		default:
 			l.failf(key, "%s", k.complaint(key, v))
 		}
+	}
+}
+
+// modernized gives Storm's classes, alone or in a list, the package that they have had since 1.0.
+func modernized(v any) any {
+	switch v := v.(type) {
+	case string:
+		if class, old := strings.CutPrefix(v, "backtype.storm."); old {
+			return stormPackage + class
+		}
+	case []any:
+		for i := range v {
+			v[i] = modernized(v[i])
+		}
+	}
+	return v
+}
+
+// useOldSeed honours nimbus.host, which named the one Nimbus before there were seeds.
+func (l *loader) useOldSeed() {
+	host := l.values.String("nimbus.host")
+	switch {
+	case host == "":
+	case l.user.values["nimbus.seeds"] == nil:
+		l.values["nimbus.seeds"] = []any{host}
+	case l.daemon && !slices.Contains(l.values.Strings("nimbus.seeds"), host):
+		l.warnf("%s has no effect, since nimbus.seeds is set; add %s there if it is a Nimbus", l.where("nimbus.host"), show(host))
 	}
 }
 
@@ -165,12 +202,12 @@ func (l *loader) readZooKeeper(s *Settings) {
 	zk.ConnectionTimeout = l.duration("storm.zookeeper.connection.timeout", 1, time.Millisecond)
 }
 
-func (l *loader) checkZooKeeperAuth() {
-	if !l.daemon || l.values.String(zkSchemeKey) != "digest" {
+func (l *loader) checkZooKeeperAuth(s *Settings) {
+	if !l.daemon || !s.ZooKeeperAuth() {
 		return
 	}
 	const payload = "storm.zookeeper.auth.payload"
-	if v := plain(l.user.values[payload]); aString.accepts(v) && !l.unreadable && l.values.String(payload) == "" {
+	if v := plain(l.user.values[payload]); l.values.String(zkSchemeKey) == "digest" && aString.accepts(v) && !l.unreadable && l.values.String(payload) == "" {
 		l.failf(payload, `is not set; the digest scheme needs "user:password" there, best in %s`, authFile)
 	}
 	for _, key := range []string{"storm.zookeeper.superACL", "storm.zookeeper.drpcACL"} {

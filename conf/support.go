@@ -3,6 +3,8 @@ package conf
 import (
 	"slices"
 	"strings"
+
+	"github.com/nimbo-project/nimbo/internal/options"
 )
 
 // An effect is what follows from a setting that Nimbo cannot honour.
@@ -23,9 +25,9 @@ type limit struct {
 }
 
 const (
-	noKerberos = "Nimbo has no Kerberos; use the digest or TLS transport, or keep Storm's Nimbus"
-	noZKSASL   = "Nimbo authenticates to ZooKeeper only by digest; set " + zkSchemeKey + " to digest, with a payload, or keep Storm's Nimbus"
-	noPlugins  = "Nimbo cannot load Java plug-ins; remove the setting, or keep Storm's Nimbus"
+	noScheme   = "it can only be digest. A login by SASL comes from the section Client of the JAAS file that nimbus.childopts names"
+	noPlugins  = "Nimbo cannot load Java plug-ins; choose a class that its manual lists under \"Refused\", or keep Storm's Nimbus"
+	noHadoop   = "Nimbo cannot load Java plug-ins, such as those that fetch Hadoop's tokens, and renews only with AutoTGT; keep Storm's Nimbus"
 	noReporter = "Nimbo cannot load Java plug-ins, so nothing is reported there"
 	viaNimbus  = "Nimbo keeps blobs at nimbo.store.url and serves them itself; remove the setting on every node"
 
@@ -36,7 +38,8 @@ const (
 	strategies   = "scheduler.resource.strategies."
 	jmxReporter  = "daemon.metrics.reporters.JmxPreparableReporter"
 	reportersKey = "storm.daemon.metrics.reporter.plugins"
-	jaasKey      = "java.security.auth.login.config"
+	jaasKey      = options.JAASKey
+	childoptsKey = options.ChildoptsKey
 )
 
 // limits is everything that Nimbo refuses or skips. Of the rows for one key, only
@@ -44,13 +47,9 @@ const (
 var limits = []limit{
 	{"storm.cluster.mode", isDistributed, stopsNimbus, `set it to "distributed", or run "nimbo dev" for a single node`},
 
-	{"nimbus.thrift.transport", notKerberos, stopsAll, noKerberos},
 	{"nimbus.thrift.transport", isTransport, stopsAll, noPlugins},
-	{"supervisor.thrift.transport", notKerberos, stopsNimbus, noKerberos},
 	{"supervisor.thrift.transport", isTransport, stopsNimbus, noPlugins},
-	{"storm.thrift.transport", unless("nimbus.thrift.transport", notKerberos), stopsAll, noKerberos},
 	{"storm.thrift.transport", unless("nimbus.thrift.transport", isTransport), stopsAll, noPlugins},
-	{"storm.thrift.transport", unless("supervisor.thrift.transport", notKerberos), stopsNimbus, noKerberos},
 	{"storm.thrift.transport", unless("supervisor.thrift.transport", isTransport), stopsNimbus, noPlugins},
 	{"nimbus.thrift.tls.transport", only(tlsTransport), stopsAll, noPlugins},
 
@@ -61,12 +60,10 @@ var limits = []limit{
 	{"storm.principal.tolocal", only("security.auth.DefaultPrincipalToLocal", "security.auth.KerberosPrincipalToLocal",
 		"security.auth.X509CertPrincipalToLocal"), stopsNimbus, noPlugins},
 	{"storm.group.mapping.service", only("security.auth.ShellBasedGroupsMapping", "security.auth.FixedGroupsMapping"), stopsNimbus, noPlugins},
-	{zkSchemeKey, isDigest, stopsNimbus, noZKSASL},
-	{"nimbus.childopts", unless(zkSchemeKey, lacksJAAS), stopsNimbus,
-		"it sets " + jaasKey + ", with which Storm logs in to ZooKeeper by SASL. " + noZKSASL},
-	{"nimbus.autocredential.plugins.classes", only(), stopsNimbus, noPlugins},
-	{"nimbus.credential.renewers.classes", only(), stopsNimbus, noPlugins},
-	{"storm.oci.allowed.images", only(), stopsNimbus, "Nimbo does not check topologies' OCI images; remove the setting, or keep Storm's Nimbus"},
+	{zkSchemeKey, isDigest, stopsNimbus, noScheme},
+	{"nimbus.autocredential.plugins.classes", only(), stopsNimbus, noHadoop},
+	{"nimbus.credential.renewers.classes", only("security.auth.kerberos.AutoTGT"), stopsNimbus, noHadoop},
+	{"storm.oci.allowed.images", only(), stopsNimbus, "Nimbo does not check topologies' OCI images; keep Storm's Nimbus"},
 	{"nimbus.topology.validator", only("nimbus.DefaultTopologyValidator", "nimbus.StrictTopologyValidator"), stopsNimbus, noPlugins},
 
 	{"storm.scheduler", only("scheduler.DefaultScheduler", "scheduler.EvenScheduler", "scheduler.IsolationScheduler",
@@ -82,7 +79,7 @@ var limits = []limit{
 
 	{"storm.cluster.state.store", except("cluster.PaceMakerStateStorageFactory", "pacemaker.pacemaker_state_factory"), stopsNimbus,
 		"Nimbo does not read heartbeats from Pacemaker; remove the setting on every node"},
-	{"storm.cluster.state.store", only("cluster.ZKStateStorageFactory"), stopsNimbus, noPlugins},
+	{"storm.cluster.state.store", only("cluster.ZKStateStorageFactory", "cluster_state.zookeeper_state_factory"), stopsNimbus, noPlugins},
 	{"storm.meta.serialization.delegate", only(
 		"serialization.GzipThriftSerializationDelegate", "serialization.GzipBridgeThriftSerializationDelegate",
 		"serialization.ZstdBridgeThriftSerializationDelegate",
@@ -102,7 +99,6 @@ var limits = []limit{
 var ignored = []string{
 	"blobstore.cleanup.enable",
 	"nimbus.assignments.service.",
-	"nimbus.childopts",
 	"nimbus.queue.size",
 	"nimbus.supervisor.timeout.secs",
 	"nimbus.thrift.threads",
@@ -171,11 +167,11 @@ func except(classes ...string) func(Map, string) bool {
 	}
 }
 
-// within honours the classes of one of Storm's packages, under its old name too.
+// within honours the classes of one of Storm's packages.
 func within(pkg string) func(Map, string) bool {
 	return func(m Map, key string) bool {
 		name := m.String(key)
-		return name == "" || strings.HasPrefix(name, stormPackage+pkg) || strings.HasPrefix(name, "backtype.storm."+pkg)
+		return name == "" || strings.HasPrefix(name, stormPackage+pkg)
 	}
 }
 
@@ -184,16 +180,9 @@ func unless(override string, honoured func(Map, string) bool) func(Map, string) 
 	return func(m Map, key string) bool { return m.String(override) != "" || honoured(m, key) }
 }
 
-var (
-	notKerberos = except("security.auth.kerberos.KerberosSaslTransportPlugin")
-	isTransport = only("security.auth.SimpleTransportPlugin", "security.auth.plain.PlainSaslTransportPlugin",
-		"security.auth.digest.DigestSaslTransportPlugin", tlsTransport)
-)
+var isTransport = only("security.auth.SimpleTransportPlugin", "security.auth.plain.PlainSaslTransportPlugin",
+	"security.auth.digest.DigestSaslTransportPlugin", "security.auth.kerberos.KerberosSaslTransportPlugin", tlsTransport)
 
 func isDistributed(m Map, key string) bool { return m.String(key) == "distributed" }
 
 func isDigest(m Map, key string) bool { return m.String(key) == "" || m.String(key) == "digest" }
-
-func lacksJAAS(m Map, key string) bool {
-	return !strings.Contains(strings.Join(m.Strings(key), " "), "-D"+jaasKey)
-}

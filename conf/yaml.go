@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 // A layer is one source of settings, or several overlaid.
@@ -20,10 +22,13 @@ type layer struct {
 	origins map[string]string // where each key was set: "file:line" or "-c"
 }
 
+// maxFileMiB is above the 3 Mi characters that Storm reads.
+const maxFileMiB = 8
+
 // Aliases can refer to themselves, or multiply a small file into a huge value.
 const (
 	maxDepth    = 100
-	maxExpanded = 2 * maxFileSize
+	maxExpanded = 2 * maxFileMiB << 20
 	nodeCost    = 16
 )
 
@@ -37,9 +42,12 @@ func ParseYAML(name string, data []byte) (Map, error) {
 // it could read, so that their problems are reported in the same run.
 func parseYAML(name string, data []byte) (layer, error) {
 	l := layer{Map{}, map[string]string{}}
-	text, lossy := decodeText(data)
-	r := &yamlReader{name: name, lossy: lossy, budget: maxExpanded}
-	root, err := r.document(text)
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return l, fmt.Errorf("%s: %w", name, err)
+	}
+	r := &yamlReader{name: name, lossy: !utf8.Valid(data), budget: maxExpanded}
+	root, err := r.document(strings.ToValidUTF8(text, string(utf8.RuneError))) // such bytes do no harm in a comment
 	if err != nil || root == nil {
 		return l, err
 	}
@@ -104,10 +112,6 @@ var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 // document returns the file's top-level map, or nil if the file is empty.
 func (r *yamlReader) document(text string) (*yaml.Node, error) {
-	if i := strings.IndexFunc(text, isForbidden); i >= 0 {
-		c, _ := utf8.DecodeRuneInString(text[i:])
-		return nil, fmt.Errorf("%s:%d: invalid YAML: the control character %U is not allowed", r.name, 1+strings.Count(text[:i], "\n"), c)
-	}
 	var root *yaml.Node
 	for dec := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var doc yaml.Node
@@ -126,10 +130,6 @@ func (r *yamlReader) document(text string) (*yaml.Node, error) {
 			root = n
 		}
 	}
-}
-
-func isForbidden(r rune) bool {
-	return unicode.IsControl(r) && !strings.ContainsRune("\t\n\u0085", r)
 }
 
 // syntaxError finds the line itself, because the library often names the line

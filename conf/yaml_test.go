@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 func yamlAsJSON(t *testing.T, text string) string {
@@ -53,9 +52,7 @@ func TestYAMLAsPeopleSaveIt(t *testing.T) {
 		strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"),
 	}
 	for _, enc := range []encoding.Encoding{
-		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-		unicode.UTF16(unicode.BigEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		text, err := enc.NewEncoder().String(clean)
 		equal(t, "error", err, nil)
@@ -72,24 +69,25 @@ func TestYAMLErrors(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i+1, i)
 	}
 	for text, want := range map[string]string{
-		"a: 1\nb:\n\t- x\n":        "f:3: invalid YAML: found character that cannot start any token; indent with spaces",
-		"#\na: [1]\nb: [2]\n c: 3": "f:4: invalid YAML",
-		"a: 1\nb: *gone\nc: 1":     "f:2: invalid YAML: unknown anchor",
-		"a: 1\nb: \x01":            "f:2: invalid YAML: the control character U+0001",
-		"```yaml\na: 1":            "remove the Markdown fence",
-		"a: 1\nb:\u00a02\nc: 3":    "f:2: invalid YAML: could not find expected ':'; retype the line",
-		"a:1":                      `f:1: expected lines of "key: value"`,
-		"a: 1\n---\nb: 2":          "f:2: a second YAML document",
-		"a:\n - .inf":              "f:2: a: the value is not a finite number",
-		"a: !!int x":               "f:1: a: the value cannot be read as !!int",
-		"a: !java.io.File {b: 1}":  "f:1: a: the tag is not supported",
-		"a: {{ template }}":        "f:1: a: a key must be a string",
-		"a: caf\xe9":               "f:1: a: the text is not UTF-8",
-		"a: 1\n\u00a0b: 2":         `the key "\u00a0b" has an invisible character`,
-		"a: &a [*a]":               "f:1: a: the value contains itself",
-		"a: &a {<<: *a}":           "f:1: a: the value contains itself",
-		"<<: 1":                    `f:1: "<<" takes a map`,
-		bomb:                       "too large once its aliases are expanded",
+		"a: 1\nb:\n\t- x\n":             "f:3: invalid YAML: found character that cannot start any token; indent with spaces",
+		"#\na: [1]\nb: [2]\n c: 3":      "f:4: invalid YAML",
+		"a: 1\nb: *gone\nc: 1":          "f:2: invalid YAML: unknown anchor",
+		"a: 1\nb: \x01":                 "f:2: invalid YAML: control characters are not allowed",
+		"\xff\xfe\x00\x00a\x00\x00\x00": "f: the file has NUL bytes, as UTF-32 does",
+		"```yaml\na: 1":                 "remove the Markdown fence",
+		"a: 1\nb:\u00a02\nc: 3":         "f:2: invalid YAML: could not find expected ':'; retype the line",
+		"a:1":                           `f:1: expected lines of "key: value"`,
+		"a: 1\n---\nb: 2":               "f:2: a second YAML document",
+		"a:\n - .inf":                   "f:2: a: the value is not a finite number",
+		"a: !!int x":                    "f:1: a: the value cannot be read as !!int",
+		"a: !java.io.File {b: 1}":       "f:1: a: the tag is not supported",
+		"a: {{ template }}":             "f:1: a: a key must be a string",
+		"a: caf\xe9":                    "f:1: a: the text is not UTF-8",
+		"a: 1\n\u00a0b: 2":              `the key "\u00a0b" has an invisible character`,
+		"a: &a [*a]":                    "f:1: a: the value contains itself",
+		"a: &a {<<: *a}":                "f:1: a: the value contains itself",
+		"<<: 1":                         `f:1: "<<" takes a map`,
+		bomb:                            "too large once its aliases are expanded",
 	} {
 		_, err := parseYAML("f", []byte(text))
 		fails(t, err, want)

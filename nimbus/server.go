@@ -72,6 +72,10 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 	if err != nil {
 		return err
 	}
+	renewTicket, err := transport.TicketRenewer(settings)
+	if err != nil {
+		return err
+	}
 	zk, latchZK, err := connect(settings, options)
 	if err != nil {
 		return err
@@ -94,7 +98,7 @@ func runOnce(ctx context.Context, settings *conf.Settings, options Options) erro
 		Settings: settings, ZK: zk, Store: store, Mirror: mirror, Transfers: transfers, Log: log,
 		State: state.New(zk, log), ToSupervisor: toSupervisor, Pools: leader.NewPools(settings, log),
 		Definitions: stored.NewDefinitions(store, mirror.ReadAll), Manifests: stored.NewManifests(mirror.ReadAll),
-		IssueTokens: transport.UsesDigest(settings) && settings.ZooKeeperAuth(),
+		IssueTokens: transport.TakesTokens(settings) && settings.ZooKeeperAuth(), RenewTicket: renewTicket,
 	}, latchZK)
 	if err != nil {
 		return err
@@ -192,7 +196,7 @@ func (s *service) run(ctx context.Context, listeners []listener, ready func(net.
 	case <-time.After(firstCheckWait):
 	}
 
-	server := &rpc.Server{Processor: s.api.Processor(), Log: s.Log, Metrics: s.Metrics.Limits}
+	server := &rpc.Server{Processor: s.api.Processor(), Log: s.Log, Metrics: s.Metrics.Limits, MaxFrame: max(s.Settings.MaxFrame, rpc.DefaultMaxFrame)}
 	tasks.Go(func() { s.Mirror.Run(work) })
 	tasks.Go(func() {
 		defer s.latchZK.Close()

@@ -96,7 +96,12 @@ func (g *globals) withClient(ctx context.Context, do func(context.Context, *clie
 		portKey = "nimbus.thrift.tls.port"
 	}
 	if login := opts.SASL; login != nil {
-		config.Mechanism, config.User, config.Password = login.Mechanism, login.User, login.Password
+		config.ActAs = login.ActAs
+		if k := login.Kerberos; k != nil {
+			config.Kerberos = &client.Kerberos{Service: login.Service, Principal: k.Principal, Keytab: k.Keytab, Cache: k.Cache}
+		} else {
+			config.Mechanism, config.User, config.Password = login.Mechanism, login.User, login.Password
+		}
 	}
 	c, err := client.Dial(ctx, config)
 	if errors.Is(err, client.ErrUnavailable) {

@@ -1,11 +1,15 @@
 package coord
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha1" //nolint:gosec // ZooKeeper's digest scheme is defined on it.
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -56,17 +60,66 @@ func DigestIdentity(payload string) string {
 	return "digest:" + user + ":" + base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// aclFor names the creator by its digest. ZooKeeper's "auth" scheme would add its TLS certificate, which workers
-// commonly share with the daemons.
-func (z *zooKeeper) aclFor(create Op) []zk.ACL {
-	if z.Digest == "" {
-		return zk.WorldACL(zk.PermAll)
+// OwnACL names each identity. ZooKeeper's "auth" scheme would add the TLS certificate, which workers commonly share with
+// the daemons.
+func (z *zooKeeper) OwnACL(ctx context.Context) (ACL, error) {
+	if z.Digest == "" && z.SASL == nil {
+		return ACL{Anyone: Full}, nil
 	}
-	acl := ACL{DigestIdentity(z.Digest): Full}
-	for _, g := range create.grants {
-		acl[g.identity] |= g.rights
+	acl := ACL{}
+	if z.Digest != "" {
+		acl[DigestIdentity(z.Digest)] = Full
 	}
-	return acl.entries()
+	if z.SASL != nil {
+		identity, err := z.saslIdentity(ctx)
+		if err != nil {
+			return nil, err
+		}
+		acl[identity] = Full
+	}
+	return acl, nil
+}
+
+// saslIdentity returns what the server makes of the login. It may drop a principal's host and realm, and tells only in
+// the ACL of a node that is created for "auth".
+func (z *zooKeeper) saslIdentity(ctx context.Context) (string, error) {
+	if known := z.identity.Load(); known != nil {
+		return *known, nil
+	}
+	entries, err := read(ctx, z, "/", func(s *session, _ string) ([]zk.ACL, error) {
+		for dir := cmp.Or(z.home, z.Root, "/"); ; dir = path.Dir(dir) {
+			node, err := s.conn.Create(child(dir, "nimbo-login-"+rand.Text()), nil, zk.FlagEphemeral, zk.AuthACL(zk.PermAll))
+			if errors.Is(err, zk.ErrNoNode) && dir != "/" {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			entries, _, err := s.conn.GetACL(node)
+			_ = s.conn.Delete(node, AnyVersion) // else it goes with the session
+			return entries, err
+		}
+	})
+	if err != nil && !errors.Is(err, errBadACL) {
+		return "", err
+	}
+	i := slices.IndexFunc(entries, func(e zk.ACL) bool { return e.Scheme == "sasl" })
+	if i < 0 {
+		return "", fmt.Errorf("%w: it has given the SASL login no identity; see authProvider in its settings", ErrDenied)
+	}
+	identity := "sasl:" + entries[i].ID
+	z.identity.Store(&identity)
+	return identity, nil
+}
+
+// granting returns the ACL with a created node's grants.
+func (a ACL) granting(grants []grant) []zk.ACL {
+	if a[Anyone] != Full && len(grants) > 0 {
+		a = maps.Clone(a)
+		for _, g := range grants {
+			a[g.identity] |= g.rights
+		}
+	}
+	return a.entries()
 }
 
 func (a ACL) entries() []zk.ACL {
@@ -103,5 +156,7 @@ func (e *embedded) ACL(ctx context.Context, path string) (ACL, error) {
 	}
 	return ACL{Anyone: Full}, nil
 }
+
+func (e *embedded) OwnACL(context.Context) (ACL, error) { return ACL{Anyone: Full}, nil }
 
 func (e *embedded) SetACL(context.Context, string, ACL) error { return errNoACLs }

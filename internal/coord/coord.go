@@ -21,7 +21,7 @@ var (
 
 	// ErrDenied means that a node's ACL does not admit this client.
 	ErrDenied = errors.New("ZooKeeper refused access; every Nimbus and supervisor needs the same " +
-		"storm.zookeeper.auth.scheme and storm.zookeeper.auth.payload")
+		"storm.zookeeper.auth.scheme and storm.zookeeper.auth.payload, or the same SASL identity")
 
 	// ErrQuota means that ZooKeeper refused a write, and made none of it.
 	ErrQuota = errors.New("the write would exceed a hard quota in ZooKeeper; see it with zkCli.sh's listquota, " +
@@ -61,6 +61,8 @@ type Client interface {
 	WatchChildren(ctx context.Context, path string) (<-chan struct{}, error)
 	// ACL returns who may use a node.
 	ACL(ctx context.Context, path string) (ACL, error)
+	// OwnACL returns the ACL that this client gives the nodes that it creates.
+	OwnACL(ctx context.Context) (ACL, error)
 	// SetACL replaces a node's ACL. Its children keep theirs.
 	SetACL(ctx context.Context, path string, acl ACL) error
 	// Session returns the id of the current session, which is never zero.

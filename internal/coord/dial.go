@@ -25,9 +25,14 @@ func (z *zooKeeper) dial(network, server string) (*handshake, error) {
 	var failures error
 	for _, address := range z.turns.order(server, addresses) {
 		z.turns.take(server, address)
-		conn, err := z.dialAddress(network, host, net.JoinHostPort(address, port))
+		var conn net.Conn
+		login, err := z.beginSASL(host, address)
 		if err == nil {
-			return &handshake{Conn: boundReplies(conn, z.refusedReply), secure: z.TLS != nil, deadline: time.Now().Add(handshakeTimeout)}, nil
+			conn, err = z.dialAddress(network, host, net.JoinHostPort(address, port))
+		}
+		if err == nil {
+			conn = boundReplies(conn, z.refusedReply)
+			return &handshake{Conn: conn, secure: z.TLS != nil, login: login, deadline: time.Now().Add(handshakeTimeout)}, nil
 		}
 		if failures != nil {
 			err = fmt.Errorf("%w; %w", failures, err)

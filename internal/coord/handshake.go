@@ -14,6 +14,7 @@ import (
 type handshake struct {
 	net.Conn
 	secure   bool
+	login    *saslLogin // nil without SASL
 	deadline time.Time
 	done     atomic.Bool
 	err      error // why it did not get that far; only the library's connecting goroutine uses it
@@ -29,45 +30,61 @@ func (h *handshake) SetReadDeadline(t time.Time) error {
 // finish sends the credentials, if any, on a connection that has just got its session. If they are not accepted it
 // closes the connection. The library's own AddAuth does not come before every request.
 func (h *handshake) finish(digest string) bool {
-	if digest != "" {
-		if h.err = h.authenticate(digest); h.err != nil {
-			_ = h.Close()
-			return false
-		}
+	if h.err = h.authenticate(digest); h.err != nil {
+		_ = h.Close()
+		return false
 	}
 	h.done.Store(true)
 	return true
 }
 
 func (h *handshake) authenticate(digest string) error {
-	const (
-		authXid = 1<<32 - 4
-		opAuth  = 100
-		scheme  = "digest"
-	)
-	be := binary.BigEndian
-	packet := be.AppendUint32(be.AppendUint32(make([]byte, 4), authXid), opAuth)
-	packet = be.AppendUint32(packet, 0) // a type, which is not used
-	for _, field := range []string{scheme, digest} {
-		packet = append(be.AppendUint32(packet, uint32(len(field))), field...)
+	if err := h.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return err
 	}
-	be.PutUint32(packet, uint32(len(packet)-4))
-
-	var reply [20]byte // length, xid, zxid and error
-	err := h.SetDeadline(time.Now().Add(handshakeTimeout))
-	if err == nil {
-		_, err = h.Write(packet)
+	if h.login != nil {
+		if err := h.login.run(h); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = io.ReadFull(h, reply[:])
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("authenticate: %w", err)
-	case be.Uint32(reply[:]) != 16 || be.Uint32(reply[4:]) != authXid || be.Uint32(reply[16:]) != 0:
-		return errors.New("the server refused digest authentication (storm.zookeeper.auth.scheme)")
+	if digest != "" {
+		const authXid, opAuth = -4, 100
+		request := make([]byte, 4) // a type, which is not used
+		_, err := roundTrip(h, authXid, opAuth, appendField(appendField(request, "digest"), digest))
+		if errors.Is(err, errRefused) {
+			return errors.New("the server refused digest authentication (storm.zookeeper.auth.scheme)")
+		} else if err != nil {
+			return fmt.Errorf("authenticate: %w", err)
+		}
 	}
 	return h.SetDeadline(time.Time{})
+}
+
+// roundTrip sends one request past the library, and returns the body of its reply.
+func roundTrip(conn io.ReadWriter, xid, opcode int32, body []byte) ([]byte, error) {
+	be := binary.BigEndian
+	header := be.AppendUint32(be.AppendUint32(nil, uint32(xid)), uint32(opcode))
+	if _, err := conn.Write(appendField(nil, string(header)+string(body))); err != nil {
+		return nil, err
+	}
+	var reply struct {
+		Size, Xid int32
+		Zxid      int64
+		Code      int32
+	}
+	if err := binary.Read(conn, be, &reply); err != nil {
+		return nil, err
+	}
+	if reply.Xid != xid || reply.Code != 0 {
+		return nil, errRefused
+	}
+	body = make([]byte, reply.Size-minReply) // which boundedReplies has checked
+	_, err := io.ReadFull(conn, body)
+	return body, err
+}
+
+func appendField(to []byte, field string) []byte {
+	return append(binary.BigEndian.AppendUint32(to, uint32(len(field))), field...)
 }
 
 // failure says why the connection ended without a session.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -17,6 +18,8 @@ type zooKeeper struct {
 	stop  context.CancelFunc
 	done  chan struct{}
 	turns turns
+	// identity is that of the SASL login, once it is known.
+	identity atomic.Pointer[string]
 
 	mu        sync.Mutex
 	live      *session      // nil while disconnected
@@ -33,6 +36,9 @@ func Connect(config Config) Client {
 	z := &zooKeeper{
 		Config: config, stop: stop, done: make(chan struct{}),
 		connected: make(chan struct{}), lostAt: time.Now(),
+	}
+	if z.SASL != nil && z.SASL.Kerberos != nil {
+		go z.keepTickets(ctx)
 	}
 	go func() {
 		defer close(z.done)
@@ -214,26 +220,30 @@ func (z *zooKeeper) Multi(ctx context.Context, ops ...Op) error {
 	if err := checkOps(ctx, ops); err != nil || len(ops) == 0 {
 		return err
 	}
-	err := z.multi(ctx, ops)
+	own, err := z.OwnACL(ctx)
+	if err != nil {
+		return err
+	}
+	err = z.multi(ctx, ops, own)
 	// The root is made when a node directly under it is first created.
 	if failed, ok := errors.AsType[*OpError](err); ok && errors.Is(err, ErrNoNode) {
 		if op := ops[failed.Index]; op.kind == opCreate && strings.Count(op.path, "/") == 1 {
-			if err = z.makeRoot(ctx); err == nil {
-				err = z.multi(ctx, ops)
+			if err = z.makeRoot(ctx, own); err == nil {
+				err = z.multi(ctx, ops, own)
 			}
 		}
 	}
 	return err
 }
 
-func (z *zooKeeper) multi(ctx context.Context, ops []Op) error {
+func (z *zooKeeper) multi(ctx context.Context, ops []Op, own ACL) error {
 	s, err := z.await(ctx)
 	if err != nil {
 		return err
 	}
 	requests := make([]any, len(ops))
 	for i, op := range ops {
-		requests[i] = z.request(op)
+		requests[i] = z.request(op, own)
 	}
 	results, err := call(ctx, func() ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
 	if errors.Is(err, errIgnored) {
@@ -253,7 +263,7 @@ func (z *zooKeeper) multi(ctx context.Context, ops []Op) error {
 	return err
 }
 
-func (z *zooKeeper) request(op Op) any {
+func (z *zooKeeper) request(op Op, own ACL) any {
 	path := z.full(op.path)
 	switch op.kind {
 	case opSet:
@@ -263,7 +273,7 @@ func (z *zooKeeper) request(op Op) any {
 	case opCheck:
 		return &zk.CheckVersionRequest{Path: path, Version: op.version}
 	}
-	create := &zk.CreateRequest{Path: path, Data: op.data, Acl: z.aclFor(op)}
+	create := &zk.CreateRequest{Path: path, Data: op.data, Acl: own.granting(op.grants)}
 	if op.ephemeral {
 		create.Flags |= zk.FlagEphemeral
 	}
@@ -273,7 +283,7 @@ func (z *zooKeeper) request(op Op) any {
 	return create
 }
 
-func (z *zooKeeper) makeRoot(ctx context.Context) error {
+func (z *zooKeeper) makeRoot(ctx context.Context, own ACL) error {
 	_, err := read(ctx, z, "/", func(s *session, _ string) (string, error) {
 		path := ""
 		for name := range strings.FieldsFuncSeq(z.Root, func(r rune) bool { return r == '/' }) {
@@ -282,7 +292,7 @@ func (z *zooKeeper) makeRoot(ctx context.Context) error {
 			if exists, _, err := s.conn.Exists(path); exists && err == nil || errors.Is(err, zk.ErrNoAuth) {
 				continue
 			}
-			if _, err := s.conn.Create(path, nil, 0, z.aclFor(Op{})); err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			if _, err := s.conn.Create(path, nil, 0, own.entries()); err != nil && !errors.Is(err, zk.ErrNodeExists) {
 				return "", err
 			}
 		}

@@ -63,7 +63,9 @@ func TestWriteNeverLandsUnderALaterSession(t *testing.T) {
 	// These callers took the session just before the loss, so their writes wait in the library's queue.
 	results := make(chan error)
 	for i := range 40 {
-		go func() { results <- errorOf(old.conn.Multi(old.owner.request(Create(fmt.Sprint("/a/", i), nil)))) }()
+		go func() {
+			results <- errorOf(old.conn.Multi(old.owner.request(Create(fmt.Sprint("/a/", i), nil), ACL{Anyone: Full})))
+		}()
 	}
 	testbed.Eventually(t, soon, "the session to expire", func() bool { return !direct.exists("/eph") })
 	proxy.Heal()

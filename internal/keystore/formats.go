@@ -10,9 +10,9 @@ import (
 	"regexp"
 
 	jks "github.com/pavlo-v-chernykh/keystore-go/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 func isJKS(data []byte) bool    { return bytes.HasPrefix(data, []byte("\xfe\xed\xfe\xed")) }
@@ -161,12 +161,12 @@ func pemCertificates(data []byte) ([]*x509.Certificate, error) {
 	return x509.ParseCertificates(der)
 }
 
-var lineBreak = regexp.MustCompile(`[\s\x{feff}]*[\r\n\x{feff}][\s\x{feff}]*`)
+var lineBreak = regexp.MustCompile(`\s*\n\s*`)
 
-// tidyPEM undoes what editors do: UTF-16, byte order marks, line endings and indentation.
+// tidyPEM undoes what editors do, indentation included.
 func tidyPEM(data []byte) []byte {
-	if text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = text
+	if text, err := textfile.Decode(data); err == nil { // or else it is binary, and no PEM
+		data = []byte(text)
 	}
 	return lineBreak.ReplaceAll(bytes.TrimSpace(data), []byte("\n"))
 }

@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+
+	"github.com/nimbo-project/nimbo/internal/reload"
 )
 
 // Files names one side's files. A store's format is told from its content, whatever its name.
@@ -39,7 +41,7 @@ func (f Files) Server(requireClientCert bool) (*tls.Config, error) {
 	config := &tls.Config{
 		MinVersion:             tls.VersionTLS12,
 		SessionTicketsDisabled: true, // a resumed session would outlive a change of the files
-		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return identity.current(), nil },
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return identity.Current(), nil },
 	}
 	if !requireClientCert {
 		return config, nil
@@ -51,7 +53,7 @@ func (f Files) Server(requireClientCert bool) (*tls.Config, error) {
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		fresh := config.Clone()
-		fresh.ClientCAs = authorities.current()
+		fresh.ClientCAs = authorities.Current()
 		return fresh, nil
 	}
 	return config, nil
@@ -76,7 +78,7 @@ func (f Files) Clients(verifyHostname bool) (func() *tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if identity != nil {
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return identity.current(), nil }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return identity.Current(), nil }
 	}
 	if f.Truststore == "" {
 		return config.Clone, nil
@@ -88,7 +90,7 @@ func (f Files) Clients(verifyHostname bool) (func() *tls.Config, error) {
 	if !verifyHostname {
 		config.InsecureSkipVerify = true // crypto/tls cannot skip the name alone
 		config.VerifyConnection = func(state tls.ConnectionState) error {
-			opts := x509.VerifyOptions{Roots: authorities.current(), Intermediates: poolOf(state.PeerCertificates[1:])}
+			opts := x509.VerifyOptions{Roots: authorities.Current(), Intermediates: poolOf(state.PeerCertificates[1:])}
 			if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
 				return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
 			}
@@ -97,16 +99,16 @@ func (f Files) Clients(verifyHostname bool) (func() *tls.Config, error) {
 	}
 	return func() *tls.Config {
 		fresh := config.Clone()
-		fresh.RootCAs = authorities.current()
+		fresh.RootCAs = authorities.Current()
 		return fresh
 	}, nil
 }
 
 // identity returns nil if the Files name none.
-func (f Files) identity() (*watched[*tls.Certificate], error) {
+func (f Files) identity() (*reload.Value[*tls.Certificate], error) {
 	switch {
 	case f.Keystore != "" && (f.Cert == "" || f.Key == ""):
-		return watch(func() (*tls.Certificate, error) {
+		return reload.New("TLS", func() (*tls.Certificate, error) {
 			return load("keystore", f.Keystore, func(data []byte) (*tls.Certificate, error) {
 				return decodeKeystore(data, f.KeystorePassword)
 			})
@@ -114,7 +116,7 @@ func (f Files) identity() (*watched[*tls.Certificate], error) {
 	case f.Cert == "" && f.Key == "":
 		return nil, nil
 	}
-	return watch(func() (*tls.Certificate, error) {
+	return reload.New("TLS", func() (*tls.Certificate, error) {
 		certs, err := load("cert", f.Cert, func(data []byte) ([]byte, error) {
 			_, err := pemCertificates(data)
 			return data, err
@@ -126,8 +128,8 @@ func (f Files) identity() (*watched[*tls.Certificate], error) {
 	}, f.Cert, f.Key)
 }
 
-func (f Files) authorities() (*watched[*x509.CertPool], error) {
-	return watch(func() (*x509.CertPool, error) {
+func (f Files) authorities() (*reload.Value[*x509.CertPool], error) {
+	return reload.New("TLS", func() (*x509.CertPool, error) {
 		certs, err := load("truststore", f.Truststore, func(data []byte) ([]*x509.Certificate, error) {
 			return decodeTruststore(data, f.TruststorePassword)
 		})

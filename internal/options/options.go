@@ -9,6 +9,8 @@ type Options struct {
 	S3Addressing string
 	Releases     Releases
 	Scheduling   Scheduling
+	// Given has the keys that the operator has set, as opposed to the defaults.
+	Given []string
 }
 
 // Releases says which ended versions of topologies are kept for a rollback.

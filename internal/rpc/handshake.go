@@ -169,7 +169,7 @@ func (c *Conn) handshake(ctx context.Context, host string) (err error) {
 	if c.opts.TLS != nil {
 		err = c.startTLS(host)
 	} else {
-		err = c.login(host)
+		err = c.login(ctx, host)
 	}
 	if !stop() {
 		return ctx.Err()

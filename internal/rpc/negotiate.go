@@ -1,10 +1,13 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 
 	"github.com/nimbo-project/nimbo/internal/sasl"
 )
@@ -20,14 +23,19 @@ const (
 
 const (
 	saslHeader = 5
-	// maxSASLPayload is RFC 2831's limit, and fits a connection's own buffer.
-	maxSASLPayload = readAhead
+	// maxSASLPayload has room for Active Directory's tickets, which list all of a user's groups.
+	maxSASLPayload = 64 << 10
 )
 
 // ErrLogin marks the error of a Dial whose SASL login the server refused.
 var ErrLogin = errors.New("the server refused the login")
 
-// readSASL returns the next message. Its payload is valid until the next read.
+// noTicket is an ErrLogin for which the client's credentials or the KDC are to blame, and not the server.
+type noTicket struct{ error }
+
+func (noTicket) Is(target error) bool { return target == ErrLogin }
+
+// readSASL returns the next message. It takes memory only as the bytes arrive.
 func (f *framer) readSASL() (status byte, payload []byte, err error) {
 	start, err := f.in.Peek(saslHeader)
 	if err != nil {
@@ -43,11 +51,11 @@ func (f *framer) readSASL() (status byte, payload []byte, err error) {
 		return 0, nil, fmt.Errorf("a SASL message of %d bytes exceeds the limit of %d bytes", size, maxSASLPayload)
 	}
 	_, _ = f.in.Discard(saslHeader) // cannot fail after Peek
-	if payload, err = f.in.Peek(int(size)); err != nil {
+	var received bytes.Buffer
+	if _, err := io.CopyN(&received, f.in, int64(size)); err != nil {
 		return 0, nil, cutOff(err)
 	}
-	_, _ = f.in.Discard(len(payload))
-	return status, payload, nil
+	return status, received.Bytes(), nil
 }
 
 func appendSASL(to []byte, status byte, payload []byte) []byte {
@@ -70,11 +78,16 @@ func (c *serverConn) acceptSASL(ctx context.Context, server *sasl.Server) error 
 	if err != nil {
 		return err
 	}
-	if status != saslStart || string(mechanism) != server.Mechanism {
+	var from net.IP
+	if peer, ok := f.conn.RemoteAddr().(*net.TCPAddr); ok {
+		from = peer.IP
+	}
+	login := server.Begin(string(mechanism), from)
+	if status != saslStart || login == nil {
 		err := fmt.Errorf("this port needs the SASL mechanism %s; check storm.thrift.transport on both sides", server.Mechanism)
 		return refuse(err.Error(), err)
 	}
-	for login := server.Begin(); ; {
+	for {
 		status, response, err := f.readSASL()
 		if err != nil {
 			return cutOff(err)
@@ -97,8 +110,11 @@ func (c *serverConn) acceptSASL(ctx context.Context, server *sasl.Server) error 
 }
 
 // login succeeds only when both sides are satisfied, so a server cannot skip its own proof.
-func (c *Conn) login(host string) error {
-	step := c.opts.SASL.Begin(host)
+func (c *Conn) login(ctx context.Context, host string) error {
+	step, err := c.opts.SASL.Begin(ctx, host)
+	if err != nil {
+		return noTicket{err}
+	}
 	unsent := appendSASL(nil, saslStart, []byte(c.opts.SASL.Mechanism))
 	response, done, err := step(nil)
 	for err == nil {
@@ -117,6 +133,7 @@ func (c *Conn) login(host string) error {
 			err = errors.New("the server speaks plain Thrift; check storm.thrift.transport on both sides")
 		case err != nil:
 		case status == saslBad || status == saslError:
+			c.opts.SASL.Refused(host)
 			return fmt.Errorf("%w: %.200q", ErrLogin, challenge)
 		case !done:
 			response, done, err = step(challenge)

@@ -229,6 +229,8 @@ type mutePeer struct{ net.Conn }
 
 func (mutePeer) Write(p []byte) (int, error) { return len(p), nil }
 
+func (mutePeer) RemoteAddr() net.Addr { return &net.TCPAddr{} }
+
 // FuzzNegotiation checks that no recording gets past a fresh nonce.
 func FuzzNegotiation(f *testing.F) {
 	f.Add(appendSASL(appendSASL(appendSASL(nil, saslStart, []byte(sasl.Digest)), saslOK, nil), saslComplete, []byte("username=a")))

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // This is DIGEST-MD5 of RFC 2831, with the quality of protection "auth" and without subsequent authentication.
@@ -39,7 +41,7 @@ func (s *digestServer) step(ctx context.Context, response []byte) ([]byte, *Iden
 	}
 	user := d["username"]
 	if d["charset"] == "" {
-		user = fromLatin1(user)
+		user, _ = charmap.ISO8859_1.NewDecoder().String(user) // every byte is a character
 	}
 	account, known := s.lookup(ctx, user)
 	want, proof := d.digests(user, account.Password)
@@ -177,22 +179,10 @@ func unquote(s string) (value, rest string, ok bool) {
 
 // toLatin1 converts s if it can, as the RFC demands before hashing.
 func toLatin1(s string) string {
-	var out []byte
-	for _, r := range s {
-		if r > 0xff {
-			return s
-		}
-		out = append(out, byte(r))
+	if converted, err := charmap.ISO8859_1.NewEncoder().String(s); err == nil {
+		return converted
 	}
-	return string(out)
-}
-
-func fromLatin1(s string) string {
-	var out []rune
-	for _, b := range []byte(s) {
-		out = append(out, rune(b))
-	}
-	return string(out)
+	return s
 }
 
 func equal(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

@@ -1,23 +1,16 @@
 package sasl
 
 import (
-	"bytes"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
-const maxJAASSize = 8 << 20
+const maxJAASMiB = 8
 
 // A JAAS is a Java login configuration.
 type JAAS struct {
@@ -31,21 +24,14 @@ type section struct {
 	unusable   error // the first thing in it that Nimbo cannot honour
 	line       int
 	hasModules bool
+	kerberos   bool
 }
 
 // ReadJAAS reads a file. Its errors give the line, and quote nothing that could be a password.
 func ReadJAAS(path string) (*JAAS, error) {
-	file, err := os.Open(path)
+	data, err := textfile.Load(path, maxJAASMiB)
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxJAASSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxJAASSize {
-		return nil, fmt.Errorf("%s: a JAAS file may hold at most %d MiB", path, maxJAASSize>>20)
 	}
 	return parseJAAS(path, data)
 }
@@ -58,7 +44,7 @@ func (j *JAAS) Locate(name string) string {
 	return ""
 }
 
-// Options returns a section's options. It fails if the section is missing, or needs Kerberos or a JVM.
+// Options returns a section's options. It fails if the section is missing, or needs a JVM.
 func (j *JAAS) Options(name string) (map[string]string, error) {
 	if j.Locate(name) == "" {
 		return nil, fmt.Errorf("%s has no section %s", j.path, name)
@@ -66,31 +52,18 @@ func (j *JAAS) Options(name string) (map[string]string, error) {
 	return j.sections[name].options, j.sections[name].unusable
 }
 
-var (
-	// editorMarks removes byte order marks and DOS's end of file, and gives every line the same ending.
-	editorMarks = strings.NewReplacer("\ufeff", "", "\x1a", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+// Kerberos reports whether a section has a login module for that.
+func (j *JAAS) Kerberos(name string) bool {
+	return j.sections[name] != nil && j.sections[name].kerberos
+}
 
+var (
 	blank    = regexp.MustCompile(`^(?:[\s\x{a0}]+|//.*|/\*(?s:.*?)\*/)*`)
 	word     = regexp.MustCompile(`^[\pL\pN\pM$_*.-]+`)
 	quoted   = regexp.MustCompile(`^(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')`)
 	escape   = regexp.MustCompile(`\\(?:[0-3][0-7]{2}|[0-7]{1,2}|.)`)
 	property = regexp.MustCompile(`\$\{[^{].*\}`)
 )
-
-// jaasText decodes UTF-16 or UTF-8, or else what Windows calls ANSI.
-func jaasText(data []byte) string {
-	fallback := encoding.Nop
-	switch zero := bytes.IndexByte(data, 0); {
-	case zero == 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case zero == 1:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case !utf8.Valid(data):
-		fallback = charmap.Windows1252
-	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), data) // bad bytes become U+FFFD
-	return editorMarks.Replace(string(text))
-}
 
 // A jaasParser reads `Name { Module flag option=value ...; ... }; ...`. After an error it sees the end of the file.
 type jaasParser struct {
@@ -100,7 +73,11 @@ type jaasParser struct {
 }
 
 func parseJAAS(path string, data []byte) (*JAAS, error) {
-	p := &jaasParser{path: path, rest: jaasText(data), line: 1}
+	text, err := textfile.DecodeJava(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	p := &jaasParser{path: path, rest: text, line: 1}
 	j := &JAAS{path: path, sections: map[string]*section{}}
 	for p.more() {
 		s := &section{options: map[string]string{}, line: p.line}
@@ -123,13 +100,8 @@ func parseJAAS(path string, data []byte) (*JAAS, error) {
 
 func (p *jaasParser) module(s *section) {
 	s.hasModules = true
-	refuse := func(reason string) {
-		if s.unusable == nil {
-			s.unusable = fmt.Errorf("%s:%d: %s", p.path, p.line, reason)
-		}
-	}
 	if class := strings.ToLower(p.text(`a login module or "}"`)); strings.Contains(class, "krb5") || strings.Contains(class, "kerberos") {
-		refuse("the login module is for Kerberos, which Nimbo does not support")
+		s.kerberos = true
 	}
 	const flags = "required, requisite, sufficient or optional"
 	if !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(p.text(flags))) {
@@ -138,8 +110,8 @@ func (p *jaasParser) module(s *section) {
 	for p.err == nil && !p.accept(";") {
 		name := p.text(`an option or ";"`)
 		p.expect("=")
-		if s.options[name] = p.text("a value in quotation marks"); property.MatchString(s.options[name]) {
-			refuse("the value refers to a JVM property with ${...}, which Nimbo cannot expand")
+		if s.options[name] = p.text("a value in quotation marks"); property.MatchString(s.options[name]) && s.unusable == nil {
+			s.unusable = fmt.Errorf("%s:%d: the value refers to a JVM property with ${...}, which Nimbo cannot expand", p.path, p.line)
 		}
 	}
 }

@@ -14,9 +14,17 @@ func lookup(_ context.Context, user string) (Account, bool) {
 	return account, ok
 }
 
+func as(mechanism, user, password, actAs string) Client {
+	return Client{Mechanism: mechanism, User: user, Password: password, ActAs: actAs}
+}
+
 // login returns the identity, or the error's text. The client's last response is edited on the way.
 func login(t *testing.T, c Client, edit ...string) string {
-	client, server := c.Begin("any.host"), (&Server{c.Mechanism, lookup}).Begin()
+	client, err := c.Begin(t.Context(), "any.host")
+	if err != nil {
+		return err.Error()
+	}
+	server := (&Server{Mechanism: c.Mechanism, Lookup: lookup}).Begin(c.Mechanism, nil)
 	var challenge []byte
 	var who *Identity
 	for {
@@ -34,22 +42,22 @@ func login(t *testing.T, c Client, edit ...string) string {
 }
 
 func TestLogins(t *testing.T) {
-	alice := Client{Digest, "alice", "s3cret", ""}
+	alice := as(Digest, "alice", "s3cret", "")
 	for _, c := range []struct {
 		client Client
 		edit   []string
 		want   string
 	}{
-		{Client{Plain, "anyone", "", ""}, nil, "{anyone }"},
-		{Client{Plain, "alice", "s3cret", "alice"}, nil, "{alice }"},
-		{Client{Plain, "alice", "s3cret", "bob"}, nil, "may not act as"},
-		{Client{Plain, "", "s3cret", ""}, nil, "malformed"},
+		{as(Plain, "anyone", "", ""), nil, "{anyone }"},
+		{as(Plain, "alice", "s3cret", "alice"), nil, "{alice }"},
+		{as(Plain, "alice", "s3cret", "bob"), nil, "may not act as"},
+		{as(Plain, "", "s3cret", ""), nil, "malformed"},
 		{alice, nil, "{alice }"},
-		{Client{Digest, "alice", "s3cret", `b"o\b`}, nil, `{b"o\b alice}`},
-		{Client{Digest, "token", "s3cret", ""}, nil, "{owner }"},
-		{Client{Digest, "token", "s3cret", "bob"}, nil, "may not act as"},
-		{Client{Digest, "alice", "s3cret!", ""}, nil, "wrong password"},
-		{Client{Digest, "eve", "", ""}, nil, "neither a user"},
+		{as(Digest, "alice", "s3cret", `b"o\b`), nil, `{b"o\b alice}`},
+		{as(Digest, "token", "s3cret", ""), nil, "{owner }"},
+		{as(Digest, "token", "s3cret", "bob"), nil, "may not act as"},
+		{as(Digest, "alice", "s3cret!", ""), nil, "wrong password"},
+		{as(Digest, "eve", "", ""), nil, "neither a user"},
 		{alice, []string{"qop=auth", "qop=auth,authzid=root"}, "wrong password"},
 		{alice, []string{"qop=auth", "qop=auth-conf"}, "quality of protection"},
 		{alice, []string{"qop=auth", "qop=auth,QOP=auth"}, "repeated"},
@@ -109,7 +117,7 @@ func TestJAASAsPeopleSaveIt(t *testing.T) {
 	}
 	for _, text := range []string{
 		sampleJAAS, "\ufeff" + strings.ReplaceAll(sampleJAAS, "\n", "\r\n"), strings.ReplaceAll(sampleJAAS, "\n", "\r"),
-		string(wide), string(wide[2:]), toLatin1(sampleJAAS),
+		string(wide), toLatin1(sampleJAAS),
 	} {
 		file, err := parseJAAS("f", []byte(text))
 		if err != nil {
@@ -132,7 +140,6 @@ func TestBadJAAS(t *testing.T) {
 		"S {};\nS {};":                         "f:2: the section of line 1 is repeated",
 		"\n/* s3cret":                          "f:2: the comment does not end",
 		"S {};":                                "f has no section S",
-		"S {\na.Krb5LoginModule required;};":   "f:2: the login module is for Kerberos",
 		"S {\nM required a=\"${s3cret}\";\n};": "f:2: the value refers to a JVM property",
 	} {
 		file, err := parseJAAS("f", []byte(text))

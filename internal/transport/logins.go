@@ -5,17 +5,19 @@ import (
 	"context"
 	"fmt"
 	"os/user"
-	"slices"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/kerberos"
+	"github.com/nimbo-project/nimbo/internal/options"
 	"github.com/nimbo-project/nimbo/internal/sasl"
 )
 
-// jaasKey is both a setting, for Thrift, and a JVM property, for ZooKeeper.
-const jaasKey = "java.security.auth.login.config"
+const (
+	jaasKey = options.JAASKey
+	// usualService is the first part of Nimbus's principal in Storm's guide. It is for a client that has no JAAS file.
+	usualService = "storm"
+)
 
 // saslServer returns nil for the simple transport.
 func saslServer(m conf.Map, tokens Tokens) (*sasl.Server, error) {
@@ -26,92 +28,99 @@ func saslServer(m conf.Map, tokens Tokens) (*sasl.Server, error) {
 	case sasl.Plain:
 		return &sasl.Server{Mechanism: name}, nil
 	}
-	options, err := jaasSection(m, "StormServer")
+	const section = "StormServer"
+	file, err := jaasWith(section, name, transportKeyOf(m, "nimbus"), cmp.Or(m.String(jaasKey), jvmOf(m).JAAS()))
 	if err != nil {
 		return nil, err
 	}
-	if password := jvmProperty(m, "storm.SASLAuthenticationProvider.superPassword"); password != "" {
-		options["user_super"] = password
+	server := &sasl.Server{Mechanism: name}
+	var passwords map[string]string // which a Kerberos port does not take
+	if name == sasl.GSSAPI {
+		server.Acceptor, err = file.Acceptor(section, jvmOf(m).Krb5Conf())
+	} else {
+		passwords, err = file.Options(section)
+		if password := jvmOf(m).Property("storm.SASLAuthenticationProvider.superPassword"); password != "" {
+			passwords["user_super"] = password
+		}
 	}
-	return &sasl.Server{Mechanism: name, Lookup: func(ctx context.Context, user string) (sasl.Account, bool) {
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", jaasKey, err)
+	}
+	server.Lookup = func(ctx context.Context, user string) (sasl.Account, bool) {
 		if tokens != nil {
 			if password, principal, ok := tokens(ctx, user); ok {
 				return sasl.Account{Password: password, Principal: principal}, true
 			}
 		}
-		password, ok := options["user_"+user]
+		password, ok := passwords["user_"+user]
 		return sasl.Account{Password: password, Principal: user, MayImpersonate: true}, ok
-	}}, nil
+	}
+	return server, nil
 }
 
-// saslClient returns nil for the simple transport.
+// saslClient returns nil for the simple transport. Whoever dials a supervisor is a Nimbus, and has nimbus.childopts.
 func saslClient(m conf.Map, daemon string) (*sasl.Client, error) {
 	name, err := mechanism(m, daemon)
-	switch name {
-	case "":
+	var jvm options.JVM
+	if daemon == "supervisor" {
+		jvm = jvmOf(m)
+	}
+	path := cmp.Or(m.String(jaasKey), jvm.JAAS())
+	switch {
+	case name == "":
 		return nil, err
-	case sasl.Plain:
+	case name == sasl.Plain:
 		me, err := user.Current()
 		if err != nil {
 			return nil, fmt.Errorf("the PLAIN transport needs this process's user name: %w", err)
 		}
 		return &sasl.Client{Mechanism: name, User: me.Username, Password: "password"}, nil // as Storm's clients
+	case name == sasl.GSSAPI && path == "" && daemon == "nimbus":
+		login, err := kerberos.NewLogin("", kerberos.Credentials{UseCache: true})
+		return &sasl.Client{Mechanism: name, Kerberos: login, Service: usualService}, err
 	}
-	options, err := jaasSection(m, "StormClient")
+	const section = "StormClient"
+	file, err := jaasWith(section, name, transportKeyOf(m, daemon), path)
 	if err != nil {
 		return nil, err
 	}
-	password, ok := options["password"]
-	if !ok || options["username"] == "" {
-		return nil, fmt.Errorf("%s: the section StormClient of %s needs a username and a password", jaasKey, m.String(jaasKey))
+	client, err := file.Client(section, jvm.Krb5Conf())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", jaasKey, err)
 	}
-	return &sasl.Client{Mechanism: name, User: options["username"], Password: password}, nil
+	return client, nil
 }
 
-func jaasSection(m conf.Map, name string) (options map[string]string, err error) {
-	path := m.String(jaasKey)
+// jaasWith reads a JAAS file that has to have a section for the mechanism, which a setting has chosen.
+func jaasWith(section, mechanism, setting, path string) (*sasl.JAAS, error) {
+	transport := map[string]string{sasl.Digest: "DIGEST-MD5", sasl.GSSAPI: "Kerberos"}[mechanism]
 	if path == "" {
-		return nil, fmt.Errorf("the DIGEST-MD5 transport needs the setting %s, naming a JAAS file with a section %s", jaasKey, name)
+		return nil, fmt.Errorf("the %s transport needs the setting %s, naming a JAAS file with a section %s", transport, jaasKey, section)
 	}
 	file, err := sasl.ReadJAAS(path)
 	if err == nil {
-		options, err = file.Options(name)
+		_, err = file.Options(section)
+	}
+	if err == nil && file.Kerberos(section) != (mechanism == sasl.GSSAPI) {
+		err = fmt.Errorf("%s: the login module of the section %s is not for the %s transport, which %s asks for",
+			file.Locate(section), section, transport, setting)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", jaasKey, err)
 	}
-	return options, nil
+	return file, nil
 }
 
-// checkZooKeeperLogin fails if a Java Nimbus with these settings would log in to ZooKeeper by SASL.
-func checkZooKeeperLogin(m conf.Map) error {
-	path := strings.TrimPrefix(strings.TrimPrefix(jvmProperty(m, jaasKey), "="), "file:")
-	if path == "" || strings.EqualFold(jvmProperty(m, "zookeeper.sasl.client"), "false") {
-		return nil
-	}
-	section := cmp.Or(jvmProperty(m, "zookeeper.sasl.clientconfig"), "Client")
-	file, err := sasl.ReadJAAS(path)
-	if err == nil && file.Locate(section) != "" {
-		err = fmt.Errorf("%s: the section %s asks for a SASL login to ZooKeeper, which Nimbo "+
-			"does not support; remove it and use storm.zookeeper.auth.scheme on every daemon, or keep Storm's Nimbus", file.Locate(section), section)
-	}
-	if err != nil {
-		return fmt.Errorf("nimbus.childopts sets %s: %w", jaasKey, err)
-	}
-	return nil
-}
+func jvmOf(m conf.Map) options.JVM { return m.Strings(options.ChildoptsKey) }
 
-// jvmProperty returns the value that nimbus.childopts would give a property.
-func jvmProperty(m conf.Map, name string) string {
-	options := strings.Join(m.Strings("nimbus.childopts"), " ")
-	words, err := shellquote.Split(options)
+// TicketRenewer returns nil unless Storm's AutoTGT is a renewer, which is the only one that the settings admit.
+func TicketRenewer(settings *conf.Settings) (func(credential string) (string, error), error) {
+	if strings.Join(settings.Private.Strings("nimbus.credential.renewers.classes"), "") == "" {
+		return nil, nil
+	}
+	config, err := kerberos.LoadConfig(jvmOf(settings.Private).Krb5Conf())
 	if err != nil {
-		words = strings.Fields(options)
+		return nil, fmt.Errorf("nimbus.credential.renewers.classes: %w", err)
 	}
-	for _, word := range slices.Backward(words) {
-		if value, ok := strings.CutPrefix(word, "-D"+name+"="); ok {
-			return value
-		}
-	}
-	return ""
+	return config.RenewCredential, nil
 }

@@ -37,9 +37,6 @@ type Endpoint struct {
 // before the JAAS file's users.
 func NimbusEndpoints(s *conf.Settings, tokens Tokens) ([]Endpoint, error) {
 	m := s.Private
-	if err := checkZooKeeperLogin(m); err != nil {
-		return nil, err
-	}
 	var endpoints []Endpoint
 	if !m.Bool(tlsOnlyKey) {
 		server, err := saslServer(m, tokens)
@@ -78,10 +75,10 @@ func tlsEndpoint(s *conf.Settings) ([]Endpoint, error) {
 	return []Endpoint{{Port: port, Setting: tlsPortKey, TLS: true, Transport: rpc.Transport{TLS: config}}}, nil
 }
 
-// UsesDigest reports whether Nimbus's ordinary transport is DIGEST-MD5, the one that takes worker tokens.
-func UsesDigest(s *conf.Settings) bool {
+// TakesTokens reports whether Nimbus's ordinary transport is one of those that take worker tokens.
+func TakesTokens(s *conf.Settings) bool {
 	name, _ := mechanism(s.Private, "nimbus") // NimbusEndpoints reports the error
-	return name == sasl.Digest
+	return name == sasl.Digest || name == sasl.GSSAPI
 }
 
 // ToSupervisor returns how Nimbus dials a supervisor.
@@ -94,6 +91,9 @@ func ToSupervisor(s *conf.Settings) (rpc.Options, error) {
 // ToNimbus returns how a client dials a Nimbus, and on which port.
 func ToNimbus(s *conf.Settings) (opts rpc.Options, port int, err error) {
 	opts, err = dialOptions(s.Private, "nimbus")
+	if opts.SASL != nil {
+		opts.SASL.ActAs = s.Private.String("storm.doAsUser")
+	}
 	if err != nil || opts.TLS == nil {
 		opts.Timeout = s.SocketTimeout
 		return opts, s.Port, err
@@ -122,10 +122,7 @@ func dialOptions(m conf.Map, daemon string) (opts rpc.Options, err error) {
 
 // mechanism returns the SASL mechanism on a daemon's ordinary port, or "" for the simple transport.
 func mechanism(m conf.Map, daemon string) (string, error) {
-	key := daemon + ".thrift.transport"
-	if m[key] == nil || m[key] == "" {
-		key = "storm.thrift.transport"
-	}
+	key := transportKeyOf(m, daemon)
 	const auth = "org.apache.storm.security.auth."
 	switch class := m.String(key); {
 	case m[key] == nil, m[key] == "", class == auth+"SimpleTransportPlugin":
@@ -134,12 +131,22 @@ func mechanism(m conf.Map, daemon string) (string, error) {
 		return sasl.Plain, nil
 	case class == auth+"digest.DigestSaslTransportPlugin":
 		return sasl.Digest, nil
+	case class == auth+"kerberos.KerberosSaslTransportPlugin":
+		return sasl.GSSAPI, nil
 	case class == auth+"tls.TlsTransportPlugin":
 		return "", fmt.Errorf("%s names the TLS plug-in, which is not for a connection without TLS; "+
 			"a client needs %s.thrift.client.use.tls, and a Nimbus %s", key, daemon, tlsOnlyKey)
 	default:
-		return "", fmt.Errorf("%s is %q, which is not supported: Nimbo has the simple, PLAIN, DIGEST-MD5 and TLS transports", key, class)
+		return "", fmt.Errorf("%s is %q, which is not supported: Nimbo has the simple, PLAIN, DIGEST-MD5, Kerberos and TLS transports", key, class)
 	}
+}
+
+// transportKeyOf returns the setting that chooses a daemon's transport.
+func transportKeyOf(m conf.Map, daemon string) string {
+	if key := daemon + ".thrift.transport"; m[key] != nil && m[key] != "" {
+		return key
+	}
+	return "storm.thrift.transport"
 }
 
 func tlsPort(m conf.Map) (int, error) {

@@ -178,7 +178,7 @@ func TestAccounts(t *testing.T) {
 func TestToSupervisor(t *testing.T) {
 	s := load(t, testbed.With(digest(t, "nimbus", "secret"), values{"nimbus.thrift.transport": testbed.PlainTransport}))
 	opts, err := ToSupervisor(s)
-	if err != nil || opts.SASL.User != "nimbus" || opts.Timeout != 5*time.Second || UsesDigest(s) {
+	if err != nil || opts.SASL.User != "nimbus" || opts.Timeout != 5*time.Second || TakesTokens(s) {
 		t.Errorf("got %+v, %v", opts, err)
 	}
 	opts, err = ToSupervisor(load(t, values{"supervisor.thrift.client.use.tls": true}))
@@ -193,19 +193,18 @@ func TestBadSettings(t *testing.T) {
 		return values{transportKey: testbed.DigestTransport, jaasKey: write(t, text)}
 	}
 	for want, v := range map[string]values{
-		"needs the setting " + jaasKey:         {transportKey: testbed.DigestTransport},
-		"has no section StormServer":           jaas(""),
-		"file:2: the login module is for Kerb": jaas("StormServer {\n com.sun.security.auth.module.Krb5LoginModule required;};"),
-		"needs a username and a password":      jaas(`StormServer {M required;}; StormClient {M required password="s3cret";};`),
-		"file:1: the section Client asks":      {"nimbus.childopts": "-D" + jaasKey + "=" + write(t, "Client {M required;};")},
-		"names the TLS plug-in":                {transportKey: "org.apache.storm.security.auth.tls.TlsTransportPlugin"},
-		tlsOnlyKey + " needs":                  {tlsOnlyKey: true},
-		"use.tls needs " + tlsPortKey:          {"nimbus.thrift.client.use.tls": true},
-		"must differ":                          {tlsPortKey: 6627},
-		server + "keystore.path: no file":      {tlsPortKey: 6067},
-		server + "truststore.path: no file":    testbed.With(secure, values{server + "truststore.path": nil}),
-		"password incorrect":                   testbed.With(secure, values{server + "keystore.password": "s3cret"}),
-		client + "truststore.path: open":       testbed.With(secure, values{client + "truststore.path": filepath.Join(t.TempDir(), "none")}),
+		"needs the setting " + jaasKey: {transportKey: testbed.DigestTransport},
+		"has no section StormServer":   jaas(""),
+		"file:1: the login module of the section StormServer is not for the DIGEST-MD5": jaas("StormServer {\n com.sun.security.auth.module.Krb5LoginModule required;};"),
+		"needs a username and a password":                                               jaas(`StormServer {M required;}; StormClient {M required password="s3cret";};`),
+		"names the TLS plug-in":                                                         {transportKey: "org.apache.storm.security.auth.tls.TlsTransportPlugin"},
+		tlsOnlyKey + " needs":                                                           {tlsOnlyKey: true},
+		"use.tls needs " + tlsPortKey:                                                   {"nimbus.thrift.client.use.tls": true},
+		"must differ":                                                                   {tlsPortKey: 6627},
+		server + "keystore.path: no file":                                               {tlsPortKey: 6067},
+		server + "truststore.path: no file":                                             testbed.With(secure, values{server + "truststore.path": nil}),
+		"password incorrect":                                                            testbed.With(secure, values{server + "keystore.password": "s3cret"}),
+		client + "truststore.path: open":                                                testbed.With(secure, values{client + "truststore.path": filepath.Join(t.TempDir(), "none")}),
 	} {
 		s := load(t, v)
 		_, err := NimbusEndpoints(s, nil)

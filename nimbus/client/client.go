@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nimbo-project/nimbo/internal/kerberos"
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/sasl"
 )
@@ -41,6 +42,22 @@ type Config struct {
 	User, Password string
 	// Mechanism is "DIGEST-MD5", the default, or "PLAIN", which sends the password as it is.
 	Mechanism string
+	// Kerberos selects a Kerberos login, which also encrypts nothing. It excludes TLS and User.
+	Kerberos *Kerberos
+	// ActAs is a user to impersonate after a login by DIGEST-MD5 or Kerberos, if the Nimbus allows that.
+	ActAs string
+}
+
+// Kerberos says how to get tickets. They are renewed as needed, and a keytab is read again when it changes.
+type Kerberos struct {
+	// Service is the first part of the Nimbuses' principals, such as "storm". The second is the host that is dialled.
+	Service string
+	// Principal and Keytab log in without a kinit.
+	Principal, Keytab string
+	// Cache is the ticket cache for when there is no Keytab. The default is the file that kinit writes.
+	Cache string
+	// Config is the path of krb5.conf. The default is KRB5_CONFIG, or else /etc/krb5.conf.
+	Config string
 }
 
 // options never leaves out security that the Config asks for.
@@ -50,7 +67,14 @@ func (config Config) options() (rpc.Options, error) {
 	switch mechanism := cmp.Or(config.Mechanism, sasl.Digest); {
 	case config.Timeout < 0:
 		return opts, fmt.Errorf("the timeout %v is negative", config.Timeout)
-	case config.User == "" && config.Password == "" && config.Mechanism == "":
+	case config.Kerberos != nil && (config.TLS != nil || config.User+config.Password+config.Mechanism != ""):
+		return opts, errors.New("a Kerberos login cannot go with TLS, a user or a mechanism")
+	case config.Kerberos != nil:
+		k := config.Kerberos
+		login, err := kerberos.NewLogin(k.Config, kerberos.Credentials{Principal: k.Principal, Keytab: k.Keytab, UseCache: k.Keytab == "", Cache: k.Cache})
+		opts.SASL = &sasl.Client{Mechanism: sasl.GSSAPI, Kerberos: login, Service: k.Service, ActAs: config.ActAs}
+		return opts, err
+	case config.User+config.Password+config.Mechanism+config.ActAs == "":
 	case mechanism != sasl.Digest && mechanism != sasl.Plain:
 		return opts, fmt.Errorf("the mechanism %q is neither %s nor %s", mechanism, sasl.Digest, sasl.Plain)
 	case config.User == "":
@@ -58,7 +82,7 @@ func (config Config) options() (rpc.Options, error) {
 	case config.TLS != nil:
 		return opts, errors.New("a SASL login cannot go with TLS, where a certificate identifies the caller")
 	default:
-		opts.SASL = &sasl.Client{Mechanism: mechanism, User: config.User, Password: config.Password}
+		opts.SASL = &sasl.Client{Mechanism: mechanism, User: config.User, Password: config.Password, ActAs: config.ActAs}
 	}
 	return opts, nil
 }

@@ -34,7 +34,7 @@ type Supervisor struct {
 	Workers []SupervisorWorker `json:"workers"`
 }
 
-// SupervisorWorker is a slot that is in use.
+// SupervisorWorker is a slot that is in use. Its texts are empty if the caller may not read its topology.
 type SupervisorWorker struct {
 	Port       int    `json:"port"`
 	Topology   string `json:"topology"`

@@ -14,8 +14,8 @@ import (
 
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/kballard/go-shellquote"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 // profile is the chosen profile of AWS's two shared files. It is empty if neither has it.
@@ -102,13 +102,13 @@ func readSharedFile(path string) sharedFile {
 	} else if err != nil {
 		return sharedFile{path: path, err: err}
 	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(stored))
+	text, err := textfile.Decode(stored)
 	text = keepQuotes(emptyKey.ReplaceAllString(text, ""))
 	return sharedFile{path: path, stored: string(stored), text: text, err: err}
 }
 
 // emptyKey is a line to drop: the SDK reports a missing half of a pair, but goes on to another source if it is empty.
-var emptyKey = regexp.MustCompile(`(?m)^aws_(access_key_id|secret_access_key)[ \t]*=[ \t\r]*$`)
+var emptyKey = regexp.MustCompile(`(?m)^aws_(access_key_id|secret_access_key)[ \t]*=[ \t]*$`)
 
 var quotedProcess = regexp.MustCompile(`(?m)^([ \t]*credential_process[ \t]*=[ \t]*)(["'].*["'])`)
 

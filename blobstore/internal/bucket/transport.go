@@ -13,8 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 // idleConnections is how many connections stay open between bursts. More may be in use.
@@ -74,13 +73,14 @@ func readAuthorities(caFile setting) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-// readBundle returns the text of a PEM file, which may have been saved with a byte order mark.
+// readBundle returns the text of a PEM file.
 func readBundle(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
 	}
-	return data, err
+	text, err := textfile.Decode(data)
+	return []byte(text), err
 }
 
 type stallLimitKey struct{}

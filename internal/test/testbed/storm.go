@@ -22,7 +22,7 @@ type StormInstall struct {
 	Version string // such as 2.8.3
 
 	java string
-	env  []string // for its bin/storm
+	env  []string // for all that it runs
 }
 
 // mainClasses is what bin/storm would run, for an installation that has only the jars.
@@ -92,16 +92,6 @@ func Storm1(t testing.TB) *StormInstall {
 	return s
 }
 
-// Classpath returns the installation's entry for supervisor.worker.version.classpath.map: its jars, and a directory with
-// the settings as its storm.yaml.
-func (s *StormInstall) Classpath(t testing.TB, settings map[string]any) string {
-	t.Helper()
-	dir := t.TempDir()
-	_, err := writeConfig(dir, settings)
-	check(t, err)
-	return classpath(s.jars("lib"), dir)
-}
-
 // LauncherEnv returns the environment in which nimbo jar and nimbo deploy use this installation.
 func (s *StormInstall) LauncherEnv() []string {
 	return []string{"STORM_HOME=" + s.Home, "STORM_JAR_JVM_OPTS=" + strings.Join(quickJVM, " ")}
@@ -156,7 +146,8 @@ func (s *StormInstall) command(dir string, settings map[string]any, args []strin
 	}
 
 	launch, err := s.launch(dir, args[0], args[1:])
-	return env, slices.Concat([]string{s.java}, quickJVM, []string{
+	childopts, _ := settings[args[0]+".childopts"].(string)
+	return append(env, s.env...), slices.Concat([]string{s.java}, quickJVM, strings.Fields(childopts), []string{
 		"-Dstorm.home=" + s.Home,
 		"-Dstorm.conf.file=" + config,
 		"-Dstorm.log.dir=" + dir,

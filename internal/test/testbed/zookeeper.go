@@ -19,6 +19,7 @@ type Ensemble struct {
 	t         testing.TB // nil when shared
 	java      string
 	classpath string
+	jvm       []string // further options
 	nodes     []*zkNode
 }
 
@@ -63,9 +64,14 @@ func Root(testing.TB) string { return fmt.Sprintf("/t%d", roots.Add(1)) }
 // NewEnsemble starts n servers for this test alone, with ZooKeeper's usual timing: sessions of 4 to 40 s.
 func NewEnsemble(t testing.TB, n int) *Ensemble {
 	t.Helper()
+	return ownEnsemble(t, n, nil)
+}
+
+func ownEnsemble(t testing.TB, n int, jvmOptions []string) *Ensemble {
+	t.Helper()
 	e, err := newEnsemble(t.TempDir(), n, defaultTiming)
 	check(t, err)
-	e.t = t
+	e.t, e.jvm = t, jvmOptions
 	for _, node := range e.nodes {
 		node.belongTo(t)
 	}
@@ -120,7 +126,7 @@ func (n *zkNode) configure(id int, common string) error {
 // start runs the nodes and, if that makes a majority, waits until every running node serves.
 func (e *Ensemble) start(nodes ...*zkNode) error {
 	for _, n := range nodes {
-		args := slices.Concat(quickJVM, []string{
+		args := slices.Concat(quickJVM, e.jvm, []string{
 			"-Xmx512m", "-cp", e.classpath,
 			"-Dzookeeper.forceSync=no", // tests kill processes, not the machine
 			"-Dzookeeper.enforceQuota=true",

@@ -3,9 +3,11 @@ package api
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/nimbo-project/nimbo/internal/rpc"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 )
 
@@ -60,7 +62,12 @@ func (handlers) Debug(ctx context.Context, name, component string, enable bool, 
 func (handlers) UploadNewCredentials(ctx context.Context, name string, credentials *wire.Credentials) error {
 	credentials = cmp.Or(credentials, &wire.Credentials{})
 	return do(ctx, name, func(c *call) error {
-		return c.term.Credentials.Add(c.topology.ID, cmp.Or(credentials.GetTopoOwner(), c.caller.User), credentials.Creds)
+		// Workers act with these, so sharing a topology does not extend to them. Only an admin may speak for the owner.
+		owner := cmp.Or(credentials.GetTopoOwner(), c.caller.User)
+		if owner != c.caller.User && owner != c.caller.Principal && c.Policy.Confined(c.ctx, c.caller) {
+			return fmt.Errorf("%w: %s may not upload credentials as %.100q", auth.ErrDenied, c.caller, owner)
+		}
+		return c.term.Credentials.Add(c.topology.ID, owner, credentials.Creds)
 	})
 }
 

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/apache/thrift/lib/go/thrift"
@@ -116,6 +117,9 @@ func (r *request) admit(ctx context.Context) (*call, error) {
 		err = r.find(c)
 	}
 	if denied := s.Policy.Authorize(ctx, r.caller, r.method, r.row.who, c.topology); denied != nil {
+		if r.row.about != other && r.row.about != blobKey { // in the same words whether or not the topology exists
+			denied = fmt.Errorf("%w: %s may not call %s on topology %.300s", auth.ErrDenied, r.caller, r.method, r.subject)
+		}
 		return nil, denied
 	}
 	switch {

@@ -13,7 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// NimboListSupervisors names workers' topologies, since its row admits the same callers as that of getTopologySummaries.
+// NimboListSupervisors shows every slot that is in use, and what runs there only if the caller may read that topology.
 func (handlers) NimboListSupervisors(ctx context.Context) (string, error) {
 	return answerJSON(ctx, "", func(c *call) ([]*client.Supervisor, error) {
 		live, err := c.term.Topologies.Supervisors(c.ctx)
@@ -21,7 +21,19 @@ func (handlers) NimboListSupervisors(ctx context.Context) (string, error) {
 			return nil, err
 		}
 		topologies, err := c.term.Topologies.All(c.ctx)
-		return withDrains(supervisorsOf(live, topologies), c.term.Scheduler), err
+		readable := map[string]bool{}
+		for _, t := range topologies {
+			readable[t.ID] = c.Policy.MayRead(c.ctx, c.caller, t)
+		}
+		all := withDrains(supervisorsOf(live, topologies), c.term.Scheduler)
+		for _, s := range all {
+			for i, w := range s.Workers {
+				if !readable[w.TopologyID] {
+					s.Workers[i] = client.SupervisorWorker{Port: w.Port, Stuck: w.Stuck}
+				}
+			}
+		}
+		return all, err
 	})
 }
 

@@ -119,10 +119,10 @@ func (handlers) GetSupervisorPageInfo(ctx context.Context, id, host string, syst
 	})
 }
 
-// workersOn leaves out the components of topologies that the caller may not read.
+// workersOn leaves out the workers of topologies that the caller may not read.
 func (c *call) workersOn(topologies []*topology.Topology, node string, system bool) (workers []*wire.WorkerSummary, err error) {
 	for _, t := range topologies {
-		if t.Assignment == nil || t.Assignment.Hosts[node] == "" {
+		if t.Assignment == nil || t.Assignment.Hosts[node] == "" || !c.Policy.MayRead(c.ctx, c.caller, t) {
 			continue
 		}
 		c.reports.Close() // the last topology's
@@ -130,13 +130,7 @@ func (c *call) workersOn(topologies []*topology.Topology, node string, system bo
 		if _, tooLarge := limits.Of(err); err != nil && !tooLarge { // which costs only that topology's uptimes
 			return nil, err
 		}
-		denied := c.Policy.Authorize(c.ctx, c.caller, "getTopology", table["getTopology"].who, t) != nil
-		for _, worker := range report.Workers(o, node, system) {
-			if denied {
-				worker.ComponentToNumTasks = map[string]int64{}
-			}
-			workers = append(workers, worker)
-		}
+		workers = append(workers, report.Workers(o, node, system)...)
 	}
 	return workers, nil
 }
@@ -149,6 +143,7 @@ func (handlers) GetOwnerResourceSummaries(ctx context.Context, owner string) ([]
 }
 
 // GetTopologyHistory returns the assigned and the killed topologies whose logs the user may read; with no user, all.
+// A caller who is confined gets its own whomever it names, since Storm's UI cannot take an error here.
 func (handlers) GetTopologyHistory(ctx context.Context, user string) (*wire.TopologyHistoryInfo, error) {
 	return answer(ctx, user, func(c *call) (*wire.TopologyHistoryInfo, error) {
 		topologies, err := c.Role.Topologies().All(c.ctx)
@@ -161,7 +156,12 @@ func (handlers) GetTopologyHistory(ctx context.Context, user string) (*wire.Topo
 				history[t.ID] = state.PastOf(t, time.Now())
 			}
 		}
-		if reader := (auth.Caller{Principal: user, User: user}); user != "" && !c.Policy.IsAdmin(c.ctx, reader) {
+		reader := auth.Caller{Principal: user, User: user}
+		confined := c.Policy.Confined(c.ctx, c.caller)
+		if confined {
+			reader = c.caller
+		}
+		if confined || user != "" && !c.Policy.IsAdmin(c.ctx, reader) {
 			maps.DeleteFunc(history, func(_ string, p state.Past) bool { return !c.Policy.Member(c.ctx, reader, p.Users, p.Groups) })
 		}
 		return &wire.TopologyHistoryInfo{TopoIds: slices.Sorted(maps.Keys(history))}, err

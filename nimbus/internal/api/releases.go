@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/nimbo-project/nimbo/nimbus/client"
-	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
@@ -15,7 +14,7 @@ func (handlers) NimboListReleases(ctx context.Context, name string) (string, err
 		versions, err := stored.Versions{Guard: c.Guard, Options: c.Settings.Options.Releases}.List(c.ctx, name)
 		releases := []client.Release{}
 		for _, v := range versions {
-			if c.Policy.Authorize(c.ctx, c.caller, "nimboListReleases", auth.TopologyReaders, v.ForAuthorizer()) == nil {
+			if c.Policy.MayRead(c.ctx, c.caller, v.ForAuthorizer()) {
 				releases = append(releases, releaseOf(v))
 			}
 		}

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -68,8 +69,23 @@ func (handlers) GetTopologySummaries(ctx context.Context) ([]*wire.TopologySumma
 
 func (c *call) summaries(topologies []*topology.Topology) ([]*wire.TopologySummary, error) {
 	replicas, err := c.replicas(topologies...)
-	return c.kept.Of(topologies, replicas, time.Now()), err
+	summaries := c.kept.Of(topologies, replicas, time.Now())
+	for i, summary := range summaries {
+		c.withhold(summary, topologies[i])
+	}
+	return summaries, err
 }
+
+// withhold keeps only the first clause of the scheduler's status from a caller who may not read the topology. The rest can
+// name its components, blobs and hosts.
+func (c *call) withhold(summary *wire.TopologySummary, t *topology.Topology) {
+	status := summary.GetSchedStatus()
+	if end := endOfClause.FindStringIndex(status); end != nil && !c.Policy.MayRead(c.ctx, c.caller, t) {
+		summary.SchedStatus = new(status[:end[0]])
+	}
+}
+
+var endOfClause = regexp.MustCompile(`[.:;,] | "`)
 
 func (handlers) GetTopologySummary(ctx context.Context, id string) (*wire.TopologySummary, error) {
 	return summary(ctx, id)
@@ -82,7 +98,9 @@ func (handlers) GetTopologySummaryByName(ctx context.Context, name string) (*wir
 func summary(ctx context.Context, key string) (*wire.TopologySummary, error) {
 	return answer(ctx, key, func(c *call) (*wire.TopologySummary, error) {
 		replicas, err := c.replicas(c.topology)
-		return report.Summary(c.topology, replicas[c.topology.ID], time.Now()), err
+		summary := report.Summary(c.topology, replicas[c.topology.ID], time.Now())
+		c.withhold(summary, c.topology)
+		return summary, err
 	})
 }
 

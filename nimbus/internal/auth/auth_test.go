@@ -42,7 +42,7 @@ storm.group.mapping.service.params: {storm.fixed.group.mapping: {root: [wheel], 
 		"":                                  {"", "root", "ann", "gil"},
 		"nimbus.authorizer: DenyAuthorizer": nil,
 		"nimbus.authorizer: SimpleWhitelistAuthorizer\nstorm.auth.simple-white-list.users: [ann, '']": {"ann"},
-		acl + "nimbus.groups: [staff]":                    {"root", "ann", "gil"},
+		acl + "nimbus.groups: [staff]":                    {"root", "gil"},
 		acl + "nimbus.users: [x]\nnimbus.groups: [staff]": {"root", "gil"},
 	} {
 		var got []string

@@ -120,6 +120,17 @@ func (p *Policy) Authorize(ctx context.Context, c Caller, method string, k Class
 	return fmt.Errorf("%w: %s may not call %s", ErrDenied, c, method)
 }
 
+// MayRead reports whether the caller may see more of a topology than its summary.
+func (p *Policy) MayRead(ctx context.Context, c Caller, t *topology.Topology) bool {
+	return p.permits(ctx, c, TopologyReaders, t)
+}
+
+// Confined reports whether an authorizer keeps the caller to what is its own. That is so for all but admins.
+func (p *Policy) Confined(ctx context.Context, c Caller) bool {
+	name := plugin(p.storm, "nimbus.authorizer")
+	return name != "" && name != "NoopAuthorizer" && !p.IsAdmin(ctx, c)
+}
+
 func (p *Policy) simpleACL(ctx context.Context, c Caller, k Class, t *topology.Topology) bool {
 	switch {
 	case c.Principal == "":
@@ -131,8 +142,8 @@ func (p *Policy) simpleACL(ctx context.Context, c Caller, k Class, t *topology.T
 	case p.isSupervisor(c) || k == Supervisors:
 		return p.isSupervisor(c) && (k == Supervisors || k == Discovery)
 	case k == Discovery || k == ClusterUsers || t == nil: // who may list topologies may learn that one does not exist
-		users := p.storm.Strings("nimbus.users")
-		return len(users) == 0 || slices.Contains(users, c.User) || p.inGroup(ctx, c, p.storm.Strings("nimbus.groups"))
+		users, groups := p.storm.Strings("nimbus.users"), p.storm.Strings("nimbus.groups")
+		return len(users)+len(groups) == 0 || slices.Contains(users, c.User) || p.inGroup(ctx, c, groups)
 	case t.Definition == nil: // its lists cannot be read, and its owner has to be able to kill it
 		return c.User == t.Base.GetOwner()
 	case c.User == t.Base.GetPrincipal(): // whatever an update of its conf has made of the lists

@@ -31,6 +31,11 @@ type Credentials struct {
 
 // Add merges credentials over those that a topology has. Unless owner is empty, it has to be the topology's.
 func (c *Credentials) Add(id, owner string, added map[string]string) error {
+	return c.merge(id, owner, func(map[string]string) map[string]string { return added })
+}
+
+// merge is Add for credentials that depend on those that the topology has.
+func (c *Credentials) merge(id, owner string, added func(has map[string]string) map[string]string) error {
 	return c.table.change(id, func(_ *entry, now *snapshot) error {
 		if base := now.Base; owner != "" && owner != base.GetOwner() && owner != base.GetPrincipal() {
 			return fmt.Errorf("%w: topology %s belongs to %s, not %s", auth.ErrDenied, base.Name, base.GetOwner(), owner)
@@ -42,7 +47,7 @@ func (c *Credentials) Add(id, owner string, added map[string]string) error {
 		if err != nil {
 			return c.fence.checked(err)
 		}
-		ops, err := c.ops(&now.Topology, has.Creds, added)
+		ops, err := c.ops(&now.Topology, has.Creds, added(has.Creds))
 		if err != nil || ops == nil {
 			return c.fence.checked(err)
 		}
@@ -63,8 +68,12 @@ func (c *Credentials) renewTokens(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	pause(ctx, c.due, max(seconds(c.storm, "nimbus.credential.renewers.freq.secs"), time.Second))
+	pause(ctx, c.due, c.interval())
 	return nil
+}
+
+func (c *Credentials) interval() time.Duration {
+	return max(seconds(c.storm, "nimbus.credential.renewers.freq.secs"), time.Second)
 }
 
 // ops returns what stores the merged credentials, with worker tokens that are fresh. It is nil if they are stored already.

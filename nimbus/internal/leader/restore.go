@@ -33,6 +33,7 @@ type restoration struct {
 
 // restorer turns one release into a Submission. It writes nothing.
 type restorer struct {
+	storms topology.Storms
 	restoration
 	parts   Parts
 	caller  auth.Caller
@@ -40,14 +41,14 @@ type restorer struct {
 }
 
 // restore returns the caller's submission of a release, once it has seen that the bucket has all that it needs.
-func restore(ctx context.Context, parts Parts, caller auth.Caller, release topology.Release) (Submission, error) {
+func restore(ctx context.Context, parts Parts, storms topology.Storms, caller auth.Caller, release topology.Release) (Submission, error) {
 	ctx, cancel := context.WithTimeout(ctx, verifyWait)
 	defer cancel()
 	records, _, err := parts.Store.Records(ctx)
 	if err != nil {
 		return Submission{}, err
 	}
-	r := &restorer{parts: parts, caller: caller, records: records}
+	r := &restorer{parts: parts, storms: storms, caller: caller, records: records}
 	r.restoration = restoration{release: release, edits: map[string]blobstore.Edit{}}
 	if err := r.records.CheckRelease(release); err != nil {
 		return Submission{}, r.unusable(err)
@@ -72,7 +73,7 @@ func (r *restorer) submission(ctx context.Context) (Submission, error) {
 	if err != nil {
 		return sub, err
 	}
-	if sub.ConfJSON, err = d.ConfToResubmit(r.parts.Settings.Storm, r.caller.User); err != nil {
+	if sub.ConfJSON, err = d.ConfToResubmit(r.parts.Settings.Storm, r.storms, r.caller.User); err != nil {
 		return sub, err
 	}
 	sub.Code = d.Code

@@ -25,12 +25,12 @@ func (r blobRights) checkMapped(ctx context.Context, keys []string) error {
 	return r.check(ctx, "named in topology.blobstore.map", keys, blobstore.Read)
 }
 
-// checkDependencies requires the right to read each artifact, and to read and write each jar.
+// checkDependencies requires the right to read each artifact, and to write the dependencies that go when the topology does.
 func (r blobRights) checkDependencies(ctx context.Context, code *wire.StormTopology) error {
 	if err := r.check(ctx, "a dependency", code.DependencyArtifacts, blobstore.Read); err != nil {
 		return err
 	}
-	return r.check(ctx, "a dependency", code.DependencyJars, blobstore.Write)
+	return r.check(ctx, "a dependency", topology.OwnDependencies(code), blobstore.Write)
 }
 
 // check requires the right to read each key, and the further right.

@@ -71,7 +71,7 @@ func (rs *Rollbacks) Begin(caller auth.Caller, name string, number int, options 
 	if err != nil {
 		return Rollback{}, rs.fence.checked(err)
 	}
-	sub, err := restore(rs.fence.ctx, rs.parts, caller, release)
+	sub, err := restore(rs.fence.ctx, rs.parts, rs.submissions.storms(), caller, release)
 	if err != nil {
 		return Rollback{}, rs.fence.checked(err)
 	}

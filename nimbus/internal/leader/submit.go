@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"slices"
@@ -99,7 +100,7 @@ func (s *Submissions) Submit(caller auth.Caller, sub Submission) (*topology.Topo
 	}
 	defer s.table.release(claim.name, claim.id)
 	definition, err := topology.Prepare(storm, topology.Submission{
-		ID: claim.id, Name: sub.Name, ConfJSON: sub.ConfJSON, Code: sub.Code, User: caller.User, OSUser: osUser(),
+		ID: claim.id, Name: sub.Name, ConfJSON: sub.ConfJSON, Code: sub.Code, User: caller.User, OSUser: osUser(), Storms: s.storms(),
 	})
 	if err != nil {
 		return nil, err
@@ -223,6 +224,15 @@ func (s *Submissions) describe(caller auth.Caller, t *topology.Topology, sub Sub
 	slices.Sort(owned)
 	manifest := topology.NewManifest(t, topology.Manifest{OwnedJars: slices.Compact(owned)})
 	return c, c.PutManifest(manifest, stored.Manifest{})
+}
+
+// storms returns what decides the conf beneath a topology.
+func (s *Submissions) storms() topology.Storms {
+	versions := map[string]bool{}
+	for _, info := range s.table.supervisors.all() {
+		versions[info.GetVersion()] = true
+	}
+	return topology.Storms{Supervisors: slices.Sorted(maps.Keys(versions)), Given: s.parts.Settings.Options.Given}
 }
 
 // start hands a committed topology to the scheduler, once it has the copies that it asks for, and makes it durable.

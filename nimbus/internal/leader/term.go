@@ -45,6 +45,8 @@ type Parts struct {
 	// ToSupervisor is how assignments are pushed.
 	ToSupervisor rpc.Options
 	IssueTokens  bool
+	// RenewTicket renews the Kerberos ticket among a topology's credentials if that is due. It may be nil.
+	RenewTicket func(credential string) (string, error)
 }
 
 // Guard returns what knows which blobs topologies need.
@@ -176,6 +178,11 @@ func (t *Term) Run() error {
 	f.every("sweeping the jar inbox", settings.InboxSweepInterval, upkeep.sweepInbox)
 	if p.IssueTokens {
 		f.loop("renewing worker tokens", t.Credentials.renewTokens)
+	}
+	if p.RenewTicket != nil {
+		f.every("renewing topologies' Kerberos tickets", t.Credentials.interval(), func(ctx context.Context) error {
+			return t.Credentials.renewTickets(ctx, p.RenewTicket)
+		})
 	}
 	return f.wait()
 }

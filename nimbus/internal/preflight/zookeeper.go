@@ -38,6 +38,13 @@ func (c *check) zooKeeper(ctx context.Context) {
 		return
 	}
 	c.zk = coord.Connect(config)
+	if config.SASL != nil {
+		own, err := c.zk.OwnACL(ctx)
+		if err == nil {
+			err = state.CheckSuperACL(c.settings, own)
+		}
+		c.tried("log in by SASL as storm.zookeeper.superACL", err)
+	}
 	if dirs[0] != root {
 		c.say(noted, root+" does not exist, so no Storm cluster uses it yet; Nimbo will create it")
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
+const superKey = "storm.zookeeper.superACL"
+
 // ErrInsecure means that a node has the wrong ACL, and that this Nimbus may not or cannot repair it.
 var ErrInsecure = errors.New("a ZooKeeper node has the wrong ACL")
 
@@ -48,21 +50,23 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings, define
 	storm := settings.Private
 	if !settings.ZooKeeperAuth() {
 		return nil
-	} else if !storm.Bool("storm.nimbus.zookeeper.acls.check") {
-		return s.admitWorkers(ctx)
 	}
 	a := &audit{
 		zk: s.zk, repair: storm.Bool("storm.nimbus.zookeeper.acls.fixup"),
-		daemon: coord.DigestIdentity(storm.String("storm.zookeeper.auth.payload")),
-		super:  storm.String("storm.zookeeper.superACL"), drpc: storm.String("storm.zookeeper.drpcACL"),
-	}
-	if a.super != a.daemon {
-		s.log.Warn("storm.zookeeper.superACL is not the digest identity of storm.zookeeper.auth.payload, " +
-			"so the daemons cannot read or delete what workers write, and without it workers do not start")
+		super: storm.String(superKey), drpc: storm.String("storm.zookeeper.drpcACL"),
 	}
 	var err error
-	if a.topologies, err = s.zooKeeperIdentities(ctx, define); err == nil {
-		err = a.run(ctx)
+	if a.daemon, err = s.zk.OwnACL(ctx); err == nil {
+		err = CheckSuperACL(settings, a.daemon)
+	}
+	if err == nil && storm.Bool("storm.nimbus.zookeeper.acls.check") {
+		if a.daemon[a.super] == 0 {
+			s.log.Warn("storm.zookeeper.superACL is not the digest identity of storm.zookeeper.auth.payload, " +
+				"so the daemons cannot read or delete what workers write, and without it workers do not start")
+		}
+		if a.topologies, err = s.zooKeeperIdentities(ctx, define); err == nil {
+			err = a.run(ctx)
+		}
 	}
 	if err == nil {
 		err = s.admitWorkers(ctx)
@@ -75,6 +79,24 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings, define
 	}
 	return err
 }
+
+// CheckSuperACL refuses a SASL login whose identity is not the one that workers admit to their nodes. The operator cannot
+// see that from the settings, since the server chooses the identity.
+func CheckSuperACL(settings *conf.Settings, own coord.ACL) error {
+	super := settings.Private.String(superKey)
+	for identity := range own {
+		if strings.HasPrefix(identity, "sasl:") && own[super] == 0 {
+			return insecure{fmt.Errorf("%s is %q, but ZooKeeper knows this Nimbus as %q, so it could not read what workers write; "+
+				"make the two agree on every node", superKey, super, identity)}
+		}
+	}
+	return nil
+}
+
+// insecure is an ErrInsecure in its own words.
+type insecure struct{ error }
+
+func (insecure) Is(target error) bool { return target == ErrInsecure }
 
 // admitWorkers lets anyone read the probedDirs. It creates them, or else a supervisor would, closed.
 func (s *State) admitWorkers(ctx context.Context) error {
@@ -116,11 +138,12 @@ func (s *State) zooKeeperIdentities(ctx context.Context, define func(context.Con
 // An audit repairs a node after its children. A node with the right ACL thus vouches for all below it, and a start-up
 // that finds nothing wrong does not visit each blob or each worker's node.
 type audit struct {
-	zk                  coord.Client
-	repair              bool
-	daemon, super, drpc string
-	topologies          map[string]string
-	repaired            atomic.Int64
+	zk          coord.Client
+	repair      bool
+	daemon      coord.ACL
+	super, drpc string
+	topologies  map[string]string
+	repaired    atomic.Int64
 }
 
 func (a *audit) run(ctx context.Context) error {
@@ -201,7 +224,7 @@ func unlessGone(err error) error {
 
 // wanted returns the ACL that a node needs, with the entries of its present one that may stay.
 func (a *audit) wanted(node string, has coord.ACL) coord.ACL {
-	want := coord.ACL{a.daemon: coord.Full}
+	want := maps.Clone(a.daemon)
 	grant := func(identity string, rights coord.Rights) {
 		if identity != "" {
 			want[identity] |= rights

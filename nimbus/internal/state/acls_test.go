@@ -130,7 +130,7 @@ func TestRepairGivesEachNodeItsGrants(t *testing.T) {
 	succeed(t, zk.SetACL(t.Context(), "/supervisors", coord.ACL{daemonID: coord.Full, superID: coord.Full}))
 	nodes["/credentials/unknown"], nodes["/supervisors"] = read, coord.ACL{superID: coord.Full}
 
-	a := &audit{zk: zk, repair: true, daemon: daemonID, super: superID, drpc: drpcID, topologies: map[string]string{"t": workerID}}
+	a := &audit{zk: zk, repair: true, daemon: coord.ACL{daemonID: coord.Full}, super: superID, drpc: drpcID, topologies: map[string]string{"t": workerID}}
 	succeed(t, a.run(t.Context()))
 	wantACLs(t, zk, nodes)
 }

@@ -52,6 +52,10 @@ func (g Guard) Delete(ctx context.Context, key string) error {
 			err = survey.CheckUnused(key)
 		}
 		if err != nil {
+			// Who needs a blob is no business of a caller who may not delete it.
+			if _, denied := g.Store.GetFor(ctx, key, blobstore.Write); errors.Is(denied, blobstore.ErrDenied) {
+				return denied
+			}
 			return err
 		}
 		if err := g.Store.Delete(ctx, key, survey.Unchanged...); !survey.Outdated(err) {

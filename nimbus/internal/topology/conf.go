@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/options"
 )
 
 // storedConf returns the conf that workers lay over their own.
 func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.Map, error) {
-	base, err := baseConf(cluster, s.Code.StormVersion)
+	base, err := baseConf(cluster, s.Storms, s.Code.StormVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +24,9 @@ func storedConf(cluster, submitted conf.Map, s Submission, parts []part) (conf.M
 	setSubmitter(own, s)
 	enforceCluster(own, cluster)
 	// It names classes, and another version's workers die for want of ours.
-	own[keyWorkerMetrics] = base[keyWorkerMetrics]
+	if own[keyWorkerMetrics] = base[keyWorkerMetrics]; !has(base, keyWorkerMetrics) {
+		delete(own, keyWorkerMetrics)
+	}
 	setReporters(own, cluster, merged)
 	for _, key := range []string{keyAckers, keyEventLoggers, keyMaxTasks} {
 		own[key] = merged[key]
@@ -54,10 +57,14 @@ const (
 	keyPayload      = "storm.zookeeper.topology.auth.payload"
 )
 
+func zooKeeperAuth(cluster conf.Map) bool {
+	return options.JVM(cluster.Strings(options.ChildoptsKey)).ZooKeeperAuth(cluster.String(keyDaemonScheme))
+}
+
 // checkCredentials requires the identity that the topology's ZooKeeper nodes
 // will admit. One inherited from the cluster would admit every other topology.
 func checkCredentials(cluster, submitted conf.Map) error {
-	if cluster.String(keyDaemonScheme) == "" {
+	if !zooKeeperAuth(cluster) {
 		return nil
 	}
 	if submitted.String(keyScheme) != "digest" {
@@ -84,7 +91,7 @@ func dropOwnKeys(c conf.Map) {
 func dropForbidden(own, cluster conf.Map) {
 	delete(own, "storm.workers.artifacts.dir")
 	delete(own, "topology.oci.image") // a cluster that allows any image is refused at start-up
-	if cluster.String(keyDaemonScheme) == "" {
+	if !zooKeeperAuth(cluster) {
 		delete(own, keyScheme)
 		delete(own, keyPayload)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -98,11 +99,25 @@ func DependencyKeys(code *wire.StormTopology) []string {
 // Needs returns the keys that workers download beside the topology's own three, sorted.
 func (d *Definition) Needs() []string { return sortedSet(MappedKeys(d.Conf), DependencyKeys(d.Code)) }
 
-// UploadedJars returns the dependencies that Storm's client uploaded for this topology alone. Artifacts are shared.
+// UploadedJars returns the dependencies that Storm's client uploaded for this topology alone.
 func (d *Definition) UploadedJars() []string {
-	return slices.DeleteFunc(sortedSet(d.Code.DependencyJars), func(key string) bool {
+	return slices.DeleteFunc(sortedSet(OwnDependencies(d.Code)), func(key string) bool {
 		return !strings.HasPrefix(key, "dep-") || strings.Contains(key, "/")
 	})
+}
+
+// uniqueArtifact is how clients since Storm 3 name an artifact, anew for each submit. Earlier ones share one key.
+var uniqueArtifact = regexp.MustCompile(`-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jar$`)
+
+// OwnDependencies returns the keys of a code's jars, and of those artifacts that no other submit uses.
+func OwnDependencies(code *wire.StormTopology) []string {
+	keys := slices.Clone(code.DependencyJars)
+	for _, key := range code.DependencyArtifacts {
+		if uniqueArtifact.MatchString(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // RunsSpout reports whether a spout has an executor, with counts as for [Definition.Executors]. Storm runs no state spout.

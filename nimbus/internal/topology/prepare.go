@@ -58,6 +58,7 @@ type Submission struct {
 
 	User   string // the caller's local name; empty if anonymous
 	OSUser string // Nimbus's own user, who owns anonymous submissions
+	Storms Storms
 }
 
 // Prepare checks a submission and returns the topology to store. Every error

@@ -13,18 +13,18 @@ import (
 )
 
 type (
-	options  = wire.RebalanceOptions
-	countMap = map[string]int32
+	rebalancing = wire.RebalanceOptions
+	countMap    = map[string]int32
 )
 
-func overriding(text string) *options { return &options{TopologyConfOverrides: &text} }
+func overriding(text string) *rebalancing { return &rebalancing{TopologyConfOverrides: &text} }
 
-func requesting(id, name string, amount float64) *options {
-	return &options{TopologyResourcesOverrides: map[string]map[string]float64{id: {name: amount}}}
+func requesting(id, name string, amount float64) *rebalancing {
+	return &rebalancing{TopologyResourcesOverrides: map[string]map[string]float64{id: {name: amount}}}
 }
 
 // rebalanced also checks that nothing given is modified, and that the rebalance can be repeated.
-func rebalanced(t *testing.T, cluster string, old *Definition, o *options) (*Definition, *wire.StormBase) {
+func rebalanced(t *testing.T, cluster string, old *Definition, o *rebalancing) (*Definition, *wire.StormBase) {
 	t.Helper()
 	c, base := clusterWith(t, cluster), old.Base(time.Unix(1, 0), wire.TopologyStatus_REBALANCING)
 	state := func() string { return string(old.Conf.JSON()) + old.Code.Bolts["sink"].Common.GetJSONConf() }
@@ -52,22 +52,22 @@ func TestRebalanceCounts(t *testing.T) {
 	const consumer = `{"topology.metrics.consumer.register":[{"class":"A","parallelism.hint":1}]}`
 	for _, c := range []struct {
 		name, conf string
-		o          *options
+		o          *rebalancing
 		workers    int32
 		counts     countMap // beside those of words, sink and __system
 		same       bool
 	}{
 		{"no options", "", nil, 1, countMap{ackerID: 1}, true},
-		{"zero workers", "", &options{NumWorkers: new(int32(0))}, 1, countMap{ackerID: 1}, true},
-		{"workers", "", &options{NumWorkers: new(int32(5))}, 5, countMap{ackerID: 1}, true},
-		{"executors", "", &options{NumExecutors: countMap{"sink": 1, eventLoggerID: 2}}, 1, countMap{ackerID: 1, "sink": 1}, true},
+		{"zero workers", "", &rebalancing{NumWorkers: new(int32(0))}, 1, countMap{ackerID: 1}, true},
+		{"workers", "", &rebalancing{NumWorkers: new(int32(5))}, 5, countMap{ackerID: 1}, true},
+		{"executors", "", &rebalancing{NumExecutors: countMap{"sink": 1, eventLoggerID: 2}}, 1, countMap{ackerID: 1, "sink": 1}, true},
 		{"the same conf", "", overriding(`{"topology.message.timeout.secs":30.0}`), 1, countMap{ackerID: 1}, true},
 		{"ackers", "", overriding(`{"topology.acker.executors":3}`), 1, countMap{ackerID: 3}, false},
 		{"ackers by default", "", overriding(`{"topology.workers":4}`), 1, countMap{ackerID: 4}, false},
 		{"fixed ackers", `{"topology.acker.executors":2}`, overriding(`{"topology.workers":4}`), 1, countMap{ackerID: 2}, false},
 		{
 			"new loggers, counted", "",
-			&options{TopologyConfOverrides: new(`{"topology.eventlogger.executors":4}`), NumExecutors: countMap{eventLoggerID: 2}},
+			&rebalancing{TopologyConfOverrides: new(`{"topology.eventlogger.executors":4}`), NumExecutors: countMap{eventLoggerID: 2}},
 			1, countMap{ackerID: 1, eventLoggerID: 2}, false,
 		},
 		{"consumers", consumer, overriding(strings.Replace(consumer, "A", "B", 1)), 1, countMap{ackerID: 1, "__metrics_B": 1}, false},
@@ -124,7 +124,7 @@ func TestRebalanceProtectsKeys(t *testing.T) {
 func TestRebalanceRefuses(t *testing.T) {
 	cluster := clusterWith(t, `{"nimbus.slots.perTopology":4, "nimbus.executors.perTopology":10}`)
 	old := prepared(t, "", "")
-	for want, o := range map[string]*options{
+	for want, o := range map[string]*rebalancing{
 		"wait_secs":                               {WaitSecs: new(int32(-1))},
 		"not -1":                                  {NumWorkers: new(int32(-1))},
 		"num_workers must be from 0 to 100000":    {NumWorkers: new(int32(math.MaxInt32))},

@@ -14,8 +14,8 @@ import (
 // ConfToResubmit returns the conf with which a user submits a stored topology again. A stored conf is the submitter's laid
 // over the cluster's, and this takes back out what [Prepare] is going to put in. The user is empty if anonymous. An error
 // is an [InvalidError].
-func (d *Definition) ConfToResubmit(cluster conf.Map, user string) (string, error) {
-	base, err := baseConf(cluster, d.Code.StormVersion)
+func (d *Definition) ConfToResubmit(cluster conf.Map, storms Storms, user string) (string, error) {
+	base, err := baseConf(cluster, storms, d.Code.StormVersion)
 	if err != nil {
 		return "", invalid(err)
 	}

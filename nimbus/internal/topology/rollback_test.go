@@ -22,7 +22,7 @@ func resubmitted(t *testing.T, cluster, changes, confJSON, user string) (first, 
 	now := clusterWith(t, cluster).With(parse(t, changes))
 	s.User = user
 	s.Code = first.Code
-	if s.ConfJSON, err = first.ConfToResubmit(now, user); err != nil {
+	if s.ConfJSON, err = first.ConfToResubmit(now, Storms{}, user); err != nil {
 		t.Fatal(err)
 	}
 	if second, err = Prepare(now, s); err != nil {

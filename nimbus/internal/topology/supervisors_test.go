@@ -42,7 +42,7 @@ func series(n int, format string) string {
 	return strings.Join(items, ",")
 }
 
-func rebalanceError(t *testing.T, d *Definition, o *options) error {
+func rebalanceError(t *testing.T, d *Definition, o *rebalancing) error {
 	t.Helper()
 	_, _, err := d.Rebalance(clusterWith(t, ""), d.Base(time.Unix(1, 0), wire.TopologyStatus_ACTIVE), o)
 	return err
@@ -199,7 +199,7 @@ func TestARunningTopologyKeepsItsFaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, o := range []*options{
+	for _, o := range []*rebalancing{
 		{NumWorkers: new(int32(2))},
 		requesting("sink", cpu, 50),
 		overriding(`{"topology.debug":true}`),
@@ -242,8 +242,8 @@ func TestRefusalsNameTheirLimits(t *testing.T) {
 		{limitConf, submit("", xs(maxConfBytes+1), nil)},
 		{limitComponents, submit("", "", addBolts(maxComponents, ""))},
 		{limitTasks, submit("", `{"topology.tasks":1}`, sinkHint(maxExecutors))},
-		{limitTasks, rebalanceError(t, running, &options{NumExecutors: countMap{"sink": maxExecutors}})},
-		{limitWorkers, rebalanceError(t, running, &options{NumWorkers: new(int32(maxWorkers + 1))})},
+		{limitTasks, rebalanceError(t, running, &rebalancing{NumExecutors: countMap{"sink": maxExecutors}})},
+		{limitWorkers, rebalanceError(t, running, &rebalancing{NumWorkers: new(int32(maxWorkers + 1))})},
 		{limitConsumers, submit("", consumers(maxConsumers+1, 1), nil)},
 		{limitResources, submit("", resourcesMap(series(maxResources+1, `"r%d":1`)), nil)},
 		{limitResources, submit("", resourcesMap(`"`+xs(1<<20)+`":1`), addBolts(maxResourceNameBytes>>20, ""))},

@@ -38,22 +38,83 @@ func parseRelease(version string) (r release, ok bool) {
 	return r, true
 }
 
-// baseConf returns the conf beneath a topology built for the given Storm
-// version: the cluster's, or that of the installation that will run it.
-func baseConf(cluster conf.Map, version *string) (conf.Map, error) {
-	wanted := cmp.Or(cluster.String("supervisor.worker.default.version"), wire.StormVersion)
+// Storms says which versions of Storm a cluster has, beyond its conf.
+type Storms struct {
+	// Supervisors has the versions that those report.
+	Supervisors []string
+	// Given has the keys of the cluster's conf that are not Nimbo's defaults.
+	Given []string
+}
+
+// baseConf returns the conf beneath a topology built for the given Storm version.
+//
+// For Nimbo's own that is the cluster's. For another it is that of the installation that will run it, if this host has its
+// files. If not, it is only what the operator has set, and each worker takes the rest from its own installation.
+func baseConf(cluster conf.Map, storms Storms, version *string) (conf.Map, error) {
+	classpaths := cluster.Map(keyClasspaths)
+	installed := sortedSet(sortedKeys(classpaths), storms.others(classpaths))
+	wanted := cmp.Or(cluster.String("supervisor.worker.default.version"), storms.usual())
 	if version != nil {
 		wanted = *version
 	}
-	chosen, err := chooseVersion(wanted, sortedKeys(cluster.Map(keyClasspaths)))
+	chosen, err := chooseVersion(wanted, installed)
 	if err != nil || chosen == wire.StormVersion {
 		return cluster, err
 	}
-	base, err := readClasspath(cluster.Map(keyClasspaths).String(chosen))
-	if err != nil {
+	base, err := readClasspath(classpaths.String(chosen))
+	if errors.Is(err, errNotHere) {
+		return storms.given(cluster), nil
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot read Storm %s from the cluster's %s: %w", chosen, keyClasspaths, err)
 	}
 	return base.ForTopologies(), nil
+}
+
+// others returns the supervisors' versions of a major version that neither Nimbo nor the class paths have.
+func (s Storms) others(classpaths conf.Map) []string {
+	known := map[int]bool{}
+	for _, version := range append(sortedKeys(classpaths), wire.StormVersion) {
+		r, _ := parseRelease(version)
+		known[r.major] = true
+	}
+	return slices.DeleteFunc(slices.Clone(s.Supervisors), func(version string) bool {
+		r, ok := parseRelease(version)
+		return !ok || known[r.major]
+	})
+}
+
+// usual returns the version of a topology that names none, as those of Storm 1.0 do: Nimbo's, unless no supervisor has that.
+func (s Storms) usual() string {
+	if others := s.others(nil); len(others) > 0 && len(others) == len(s.Supervisors) {
+		return slices.Min(others)
+	}
+	return wire.StormVersion
+}
+
+// given returns the operator's settings, and the default requests, by which Nimbo sizes workers.
+func (s Storms) given(cluster conf.Map) conf.Map {
+	base := conf.Map{}
+	for _, key := range slices.Concat(s.Given, sortedKeys(componentKeys), []string{"nimbus.seeds"}) {
+		if has(cluster, key) {
+			base[key] = cluster[key]
+		}
+	}
+	return base
+}
+
+// AbsentStorms says of each entry of the cluster's class paths that this host cannot read, why not.
+func AbsentStorms(cluster conf.Map) (absent []string, broken []error) {
+	classpaths := cluster.Map(keyClasspaths)
+	for _, version := range sortedKeys(classpaths) {
+		if _, ok := parseRelease(version); !ok {
+			broken = append(broken, fmt.Errorf("%s has the key %q, which is not a version number", keyClasspaths, version))
+		} else if _, err := readClasspath(classpaths.String(version)); errors.Is(err, errNotHere) {
+			absent = append(absent, fmt.Sprintf("%s: Storm %s: %v", keyClasspaths, version, err))
+		} else if err != nil {
+			broken = append(broken, fmt.Errorf("%s: Storm %s: %w", keyClasspaths, version, err))
+		}
+	}
+	return absent, broken
 }
 
 // chooseVersion picks, from Nimbus's own version and the installed ones of the
@@ -77,12 +138,14 @@ func chooseVersion(wanted string, installed []string) (string, error) {
 	}
 	minors := sortedKeys(byMinor)
 	if len(minors) == 0 {
-		return "", fmt.Errorf("the topology is for Storm %.40s, but the cluster runs only %s; add a version to %s",
-			wanted, strings.Join(candidates, ", "), keyClasspaths)
+		return "", fmt.Errorf("the topology is for Storm %.40s, but no supervisor runs that, and Nimbo knows only of %s; "+
+			"start one that does, or add the version to %s", wanted, strings.Join(candidates, ", "), keyClasspaths)
 	}
 	i, _ := slices.BinarySearch(minors, want.minor)
 	return byMinor[minors[min(i, len(minors)-1)]], nil
 }
+
+var errNotHere = errors.New("it is not on this host")
 
 // readClasspath returns the first defaults.yaml on a Java classpath, overlaid
 // by the first storm.yaml.
@@ -90,7 +153,7 @@ func readClasspath(classpath string) (conf.Map, error) {
 	found := map[string]conf.Map{}
 	for _, entry := range filepath.SplitList(classpath) {
 		paths, err := expandWildcard(entry)
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		for _, path := range paths {
@@ -100,7 +163,7 @@ func readClasspath(classpath string) (conf.Map, error) {
 		}
 	}
 	if found[defaultsFile] == nil {
-		return nil, fmt.Errorf("there is no %s on the classpath %q", defaultsFile, classpath)
+		return nil, fmt.Errorf("%w: a directory of %q is missing, or none has a %s", errNotHere, classpath, defaultsFile)
 	}
 	return found[defaultsFile].With(found[settingsFile]), nil
 }

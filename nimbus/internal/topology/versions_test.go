@@ -62,11 +62,39 @@ func TestAnotherVersionsFilesAreTheBase(t *testing.T) {
 		cluster: good, edit: version("1.2.0"), absent: words("ours", "storm.zookeeper.auth.payload", "ui.https.key.password"),
 		want: `{"a":10000,"b":"settings","c":[true,"no",768.0],"topology.workers":1,"topology.message.timeout.secs":30}`,
 	}.run(t)
-	confCase{cluster: good, edit: version("1.2.0"), conf: `{"worker.metrics":{"a":"A"}}`, want: `{"worker.metrics":null}`}.run(t)
+	confCase{cluster: good, edit: version("1.2.0"), conf: `{"worker.metrics":{"a":"A"}}`, absent: words("worker.metrics")}.run(t)
 	confCase{cluster: good, edit: version("2.8.0"), want: `{"ours":true,"worker.metrics":{"b":"B"}}`, absent: words("a")}.run(t)
 
-	for entry, want := range map[string]string{"conf": defaultsFile, "bad": defaultsFile, "bad/cut.jar": "cut.jar", "absent/*": "absent"} {
+	for entry, want := range map[string]string{"bad": defaultsFile, "bad/cut.jar": "cut.jar"} {
 		_, err := try(t, cluster(entry), "", version("1.2.4"))
 		wantRefusal(t, err, keyClasspaths, want)
 	}
+
+	// Supervisors may have files that Nimbo's host lacks.
+	confCase{cluster: cluster("absent/*"), edit: version("1.2.4"), want: `{"topology.workers":1}`, absent: words("ours")}.run(t)
+	absent, broken := AbsentStorms(parse(t, cluster("absent/*")))
+	if len(absent) != 1 || !strings.Contains(absent[0], filepath.Join(dir, "absent")) || broken != nil {
+		t.Errorf("a missing directory gave %q and %v", absent, broken)
+	}
+}
+
+func TestAnyVersionThatASupervisorRunsIsAccepted(t *testing.T) {
+	const cluster = `{"set": 1, "default": "a class of 2.x", "worker.metrics": {"a": "A"}}`
+	on := func(wanted *string, supervisors ...string) edit {
+		return func(s *Submission) {
+			s.Code.StormVersion = wanted
+			s.Storms = Storms{Supervisors: supervisors, Given: words("set")}
+		}
+	}
+	for _, e := range []edit{on(new("1.2.2"), "2.8.3", "1.2.4"), on(new("7.0.1"), "7.1.0-SNAPSHOT", "?"), on(nil, "1.0.6")} {
+		confCase{
+			cluster: cluster, edit: e, absent: words("default", "worker.metrics"),
+			want: `{"set":1,"topology.workers":1,"topology.component.resources.onheap.memory.mb":128.0}`,
+		}.run(t)
+	}
+	for _, e := range []edit{on(new("2.1.0"), "2.1.0"), on(nil, "1.2.4", "2.8.3"), on(nil)} {
+		confCase{cluster: cluster, edit: e, want: `{"default":"a class of 2.x"}`}.run(t)
+	}
+	_, err := try(t, cluster, "", on(new("1.2.4"), "2.8.3"))
+	wantRefusal(t, err, "no supervisor runs that")
 }

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/ini.v1"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
 // An installation is an unpacked Storm release, and the Java to run it with.
@@ -124,10 +123,8 @@ func readText(path string) (text string, clean bool, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", false, err
 	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
+	if text, err = textfile.Decode(raw); err != nil {
 		return "", false, fmt.Errorf("read %s: %w", path, err)
 	}
-	decoded = bytes.ReplaceAll(decoded, []byte("\r\n"), []byte("\n"))
-	return string(decoded), bytes.Equal(decoded, raw), nil
+	return text, text == string(raw), nil
 }

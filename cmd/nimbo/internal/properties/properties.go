@@ -4,8 +4,6 @@ package properties
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,42 +11,36 @@ import (
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
-// maxSize is about the limit of the ZooKeeper node that holds a topology's credentials.
-const maxSize = 1 << 20
+// maxMiB is about the limit of the ZooKeeper node that holds a topology's credentials.
+const maxMiB = 1
 
 // ReadFile returns the entries of a file in UTF-8, in UTF-16 with a byte order mark, or else in Latin-1 (Windows-1252).
 func ReadFile(path string) (map[string]string, error) {
-	file, err := os.Open(path)
+	data, err := textfile.Load(path, maxMiB)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	entries, err := read(file)
+	entries, err := parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return entries, nil
 }
 
-func read(r io.Reader) (map[string]string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+func parse(data []byte) (map[string]string, error) {
+	text, err := textfile.DecodeJava(data)
 	if err != nil {
 		return nil, err
-	} else if len(data) > maxSize {
-		return nil, fmt.Errorf("the file is larger than %d MiB", maxSize>>20)
 	}
-	text, err := decode(data)
-	if err != nil {
-		return nil, err
+	if strings.ContainsRune(text, utf8.RuneError) { // which also matches bytes that are not UTF-8
+		return nil, errors.New("the file is not text in a known encoding; save it as UTF-8")
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true} // to Java, ${x} is plain text
-	parsed, err := loader.LoadBytes([]byte(escape.ReplaceAllStringFunc(text, joinSurrogates)))
+	parsed, err := loader.LoadBytes([]byte(escape.ReplaceAllStringFunc(text+"\n", joinSurrogates)))
 	if err != nil {
 		return nil, redact(err)
 	}
@@ -59,22 +51,6 @@ func read(r io.Reader) (map[string]string, error) {
 		}
 	}
 	return entries, nil
-}
-
-// editorMarks removes byte order marks, which joined files also have in the middle, and unifies line ends.
-var editorMarks = strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
-
-func decode(data []byte) (string, error) {
-	unmarked := encoding.Nop
-	if !utf8.Valid(data) {
-		unmarked = charmap.Windows1252
-	}
-	text, _, err := transform.String(unicode.BOMOverride(unmarked.NewDecoder()), string(data))
-	if err != nil || !utf8.ValidString(text) || strings.ContainsAny(text, "\x00\ufffd") {
-		return "", errors.New("the file is not text in a known encoding; save it as UTF-8")
-	}
-	const dosEndOfFile = "\x1a"
-	return strings.TrimSuffix(editorMarks.Replace(text), dosEndOfFile) + "\n", nil
 }
 
 // escape matches the two \u escapes with which Java writes a character above U+FFFF, or else any one escape.

@@ -35,7 +35,7 @@ func TestEverySpellingOfAFileReadsTheSame(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got, err := read(strings.NewReader(file)); err != nil || !maps.Equal(got, want) {
+			if got, err := parse([]byte(file)); err != nil || !maps.Equal(got, want) {
 				t.Errorf("%s with %q: got %q, %v", name, end, got, err)
 			}
 		}
@@ -44,14 +44,13 @@ func TestEverySpellingOfAFileReadsTheSame(t *testing.T) {
 
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	for file, want := range map[string]string{
-		"a=1\n=hunter2\n":                  "line 2: expected key=value",
-		"a=1\n\nb=C:\\users\\hunter2\n":    `line 3: \u needs four`,
-		"hunter2\\\n  b=1":                 "more than one line",
-		"a=hunter2\x00":                    "save it as UTF-8",
-		"\ufeffa=hunter2\xe9":              "save it as UTF-8",
-		strings.Repeat("hunter2", maxSize): "larger than 1 MiB",
+		"a=1\n=hunter2\n":               "line 2: expected key=value",
+		"a=1\n\nb=C:\\users\\hunter2\n": `line 3: \u needs four`,
+		"hunter2\\\n  b=1":              "more than one line",
+		"a=hunter2\x00":                 "save it as UTF-8",
+		"\ufeffa=hunter2\xe9":           "save it as UTF-8",
 	} {
-		if _, err := read(strings.NewReader(file)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		if _, err := parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%.40q: got %v; want %q", file, err, want)
 		}
 	}

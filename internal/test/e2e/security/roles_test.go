@@ -26,6 +26,8 @@ const (
 	supervisors  = "admin supervisor"
 )
 
+const nodeHost = "127.0.0.9"
+
 // A rule says who may make a call, and gives arguments with which it then succeeds.
 type rule struct {
 	allowed string
@@ -98,6 +100,14 @@ var rules = map[string]rule{
 	"setBlobMeta":            {owners, name(granting("stranger", read))},
 	"updateBlobReplication":  {owners, name(int32(2))},
 	"deleteBlob":             {owners, name()},
+
+	"nimboGetHealth":       {readers, name()},
+	"nimboDescribe":        {readers, name()},
+	"nimboHoldTicket":      {clusterUsers, just("ticket")},
+	"nimboListReleases":    {clusterUsers, name()},
+	"nimboListSupervisors": {clusterUsers, just()},
+	"nimboSetDrained":      {"admin", just(nodeHost, false)},
+	"nimboRollback":        {owners, afterKill(name(int32(0), int32(0), int32(0)))},
 }
 
 // undeclared has the calls that can be denied, but for which Storm declares no exception.
@@ -122,6 +132,17 @@ func name(rest ...any) func(visit) []any {
 
 func id(rest ...any) func(visit) []any {
 	return func(v visit) []any { return append([]any{v.id}, rest...) }
+}
+
+// afterKill ends the topology first, unless it is the one that all calls share.
+func afterKill(args func(visit) []any) func(visit) []any {
+	return func(v visit) []any {
+		if v.name != "common" {
+			v.owner.Kill(v.name)
+			testbed.Eventually(v.t, drive.Patience, "a release", func() bool { return len(v.owner.Releases(v.name)) == 1 && !v.owner.Releases(v.name)[0].Running })
+		}
+		return args(v)
+	}
 }
 
 // session gives the caller a session of its own or, if it may not begin one, the owner's.
@@ -158,26 +179,41 @@ func submission(rest ...any) func(visit) []any {
 	}
 }
 
-// prepare returns the call. It goes by the method's name, so that a rule cannot test another call than its own.
-func (v visit) prepare(method string) (call func() error) {
-	args := []reflect.Value{reflect.ValueOf(v.t.Context())}
-	for _, arg := range rules[method].args(v) {
-		args = append(args, reflect.ValueOf(arg))
+// prepare returns the call, which also checks what its reply reveals. It goes by the method's name, so that a rule cannot test another call than its own.
+func (v visit) prepare(method string) (call func(*testing.T) error) {
+	args, values := rules[method].args(v), []reflect.Value{reflect.ValueOf(v.t.Context())}
+	for _, arg := range args {
+		values = append(values, reflect.ValueOf(arg))
 	}
-	return func() error {
-		results := reflect.ValueOf(v.caller.NimbusClient).MethodByName(strings.ToUpper(method[:1]) + method[1:]).Call(args)
-		err, _ := results[len(results)-1].Interface().(error)
+	return func(t *testing.T) error {
+		var results []any
+		for _, result := range reflect.ValueOf(v.caller.Own()).MethodByName(strings.ToUpper(method[:1]) + method[1:]).Call(values) {
+			results = append(results, result.Interface())
+		}
+		checkRevealed(t, method, v.role, args, results)
+		err, _ := results[len(results)-1].(error)
 		return err
 	}
 }
 
 func newProperty(t *testing.T, owner *drive.Client, name string) property {
 	t.Helper()
-	id := owner.Submit(name, `{"topology.readonly.users": ["reader"]}`)
-	upload := must(owner.BeginCreateBlob(t.Context(), name, granting("reader", read)))(t)
-	drive.Must(t, owner.Send(upload, []byte("content"), drive.Chunk))
-	drive.Must(t, owner.FinishBlobUpload(t.Context(), upload))
+	code := drive.WordCount()
+	code.Bolts[ownersBolt] = code.Bolts["count"]
+	conf := fmt.Sprintf(`{"topology.readonly.users": ["reader"], "own": %q}`, ownersConf)
+	drive.Must(t, owner.SubmitTopologyWithOpts(t.Context(), name, owner.PutJar([]byte("a jar")), conf, code, &wire.SubmitOptions{
+		InitialStatus: wire.TopologyInitialStatus_ACTIVE, Creds: &wire.Credentials{Creds: map[string]string{"own": ownersCredential}},
+	}))
+	putShared(t, owner, name)
+	id := must(owner.GetTopologySummaryByName(t.Context(), name))(t).ID
 	return property{name: name, id: id, jar: owner.PutJar([]byte("a jar"))}
+}
+
+func putShared(t *testing.T, owner *drive.Client, key string) {
+	t.Helper()
+	upload := must(owner.BeginCreateBlob(t.Context(), key, granting("reader", read)))(t)
+	drive.Must(t, owner.Send(upload, []byte(ownersContent), drive.Chunk))
+	drive.Must(t, owner.FinishBlobUpload(t.Context(), upload))
 }
 
 // dialRoles connects the anonymous caller to the ordinary port, and the others by mutual TLS.
@@ -199,7 +235,7 @@ func dialRoles(t *testing.T, cluster *drive.Cluster) map[string]*drive.Client {
 
 func TestEveryCallForEveryRole(t *testing.T) {
 	t.Parallel()
-	methods := slices.Sorted(maps.Keys(wire.NewNimbusProcessor(nil).ProcessorMap()))
+	methods := slices.Sorted(maps.Keys(wire.NewNimboProcessor(nil).ProcessorMap()))
 	for _, method := range methods {
 		if rules[method].args == nil {
 			t.Fatalf("%s has no rule", method)
@@ -208,7 +244,10 @@ func TestEveryCallForEveryRole(t *testing.T) {
 	cluster := drive.NewCluster(t)
 	clients := dialRoles(t, cluster)
 	owner := clients["owner"]
+	node := drive.StartSupervisor(t, cluster.ZK, drive.SupervisorConfig{ID: "node", Host: nodeHost, Slots: 1, Storm1: true})
 	common := newProperty(t, owner, "common")
+	putShared(t, owner, ownersKey)
+	testbed.Eventually(t, drive.Patience, "a worker", func() bool { return len(node.Workers(common.id)) == 1 })
 	each := func(allowed bool, do func(method, role string)) {
 		for _, method := range methods {
 			for role := range strings.FieldsSeq(everyone) {
@@ -219,14 +258,14 @@ func TestEveryCallForEveryRole(t *testing.T) {
 		}
 	}
 
-	denied := map[string]func() error{}
+	denied := map[string]func(*testing.T) error{}
 	each(false, func(method, role string) {
 		denied[method+role] = visit{common, t, role, clients[role], owner}.prepare(method)
 	})
-	unchanged := cluster.Unchanged()
+	unchanged := cluster.Unchanged("/supervisors", "/workerbeats", "/nimbo/blobs/.nimbo")
 	each(false, func(method, role string) {
 		t.Run(role+" may not "+method, func(t *testing.T) {
-			if err := denied[method+role](); slices.Contains(undeclared, method) {
+			if err := denied[method+role](t); slices.Contains(undeclared, method) {
 				drive.Throws[thrift.TApplicationException](t, err, blobstore.ErrDenied.Error())
 			} else {
 				drive.Throws[denial](t, err)
@@ -241,7 +280,7 @@ func TestEveryCallForEveryRole(t *testing.T) {
 			if rules[method].allowed == owners { // the call may spoil it for the next
 				v.property = newProperty(t, owner, method+"-"+role)
 			}
-			drive.Must(t, v.prepare(method)())
+			drive.Must(t, v.prepare(method)(t))
 		})
 	})
 }

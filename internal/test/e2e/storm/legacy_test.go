@@ -11,9 +11,10 @@ import (
 func TestStorm1RunsATopology(t *testing.T) {
 	storm := testbed.Storm1(t)
 	s := newSite(t, storm, "127.0.0.1")
-	_, s.Client = s.cluster.Leader(s.settings, map[string]any{
-		"supervisor.worker.version.classpath.map": map[string]any{storm.Version: storm.Classpath(t, s.settings)},
-	})
+	n := s.cluster.Nimbo(s.settings)
+	n.Env = append(n.Env, "PATH=", "JAVA_HOME=", "STORM_HOME=") // so it has neither Java nor Storm
+	n.Start()
+	s.Client = drive.DialLeader(t, n.Addr)
 	s.startSupervisors("127.0.0.1")
 
 	s.submit()
