@@ -145,3 +145,15 @@ func TestSweptJarIsRefusedButItsTopologyKeepsIt(t *testing.T) {
 	unchanged()
 	drive.SameBytes(t, "the running topology's jar", c.Get(drive.JarKey(id)), jar)
 }
+
+func TestMaxBufferSizeAdmitsALargerTopology(t *testing.T) {
+	t.Parallel()
+	code := drive.WordCount()
+	code.Bolts["count"].BoltObject = &wire.ComponentObject{SerializedJava: make([]byte, 17_000_000)}
+	for size, fits := range map[int]bool{1 << 20: false, 50_000_000: true} {
+		_, c := drive.NewCluster(t).Leader(map[string]any{"nimbus.thrift.max_buffer_size": size})
+		if err := c.SubmitTopology(t.Context(), "large", c.PutJar([]byte("a jar")), "{}", code); (err == nil) != fits {
+			t.Errorf("with %d bytes: %v", size, err)
+		}
+	}
+}

@@ -43,7 +43,9 @@ func (c *check) zooKeeper(ctx context.Context) {
 		if err == nil {
 			err = state.CheckSuperACL(c.settings, own)
 		}
-		c.tried("log in by SASL as storm.zookeeper.superACL", err)
+		if c.tried("log in by SASL", err) && c.settings.Private.String("storm.zookeeper.superACL") == "" {
+			c.say(noted, "workers do not start without storm.zookeeper.superACL; set it to the daemons' identity, such as sasl:storm")
+		}
 	}
 	if dirs[0] != root {
 		c.say(noted, root+" does not exist, so no Storm cluster uses it yet; Nimbo will create it")

@@ -61,7 +61,7 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings, define
 	}
 	if err == nil && storm.Bool("storm.nimbus.zookeeper.acls.check") {
 		if a.daemon[a.super] == 0 {
-			s.log.Warn("storm.zookeeper.superACL is not the digest identity of storm.zookeeper.auth.payload, " +
+			s.log.Warn("storm.zookeeper.superACL is not the daemons' identity, " +
 				"so the daemons cannot read or delete what workers write, and without it workers do not start")
 		}
 		if a.topologies, err = s.zooKeeperIdentities(ctx, define); err == nil {
@@ -85,7 +85,7 @@ func (s *State) EnforceACLs(ctx context.Context, settings *conf.Settings, define
 func CheckSuperACL(settings *conf.Settings, own coord.ACL) error {
 	super := settings.Private.String(superKey)
 	for identity := range own {
-		if strings.HasPrefix(identity, "sasl:") && own[super] == 0 {
+		if strings.HasPrefix(identity, "sasl:") && super != "" && own[super] == 0 {
 			return insecure{fmt.Errorf("%s is %q, but ZooKeeper knows this Nimbus as %q, so it could not read what workers write; "+
 				"make the two agree on every node", superKey, super, identity)}
 		}
