@@ -46,7 +46,7 @@ func (s *Store) listHistories(ctx context.Context, upTo Revision, readOnly bool)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := s.listWithUncopied(ctx, log.uncopied)
+	entries, err := s.listWithUncopied(ctx, Revision{}, log.uncopied)
 	histories := map[string][]recordEntry{}
 	for _, entry := range entries {
 		if entry.revision.Compare(upTo) <= 0 {
@@ -56,9 +56,9 @@ func (s *Store) listHistories(ctx context.Context, upTo Revision, readOnly bool)
 	return histories, err
 }
 
-// listWithUncopied returns the bucket's records and the given ones, oldest first.
-func (s *Store) listWithUncopied(ctx context.Context, uncopied []*Record) ([]recordEntry, error) {
-	entries, err := s.listRecords(ctx, Revision{})
+// listWithUncopied returns the bucket's records after a revision and the given ones, oldest first.
+func (s *Store) listWithUncopied(ctx context.Context, after Revision, uncopied []*Record) ([]recordEntry, error) {
+	entries, err := s.listRecords(ctx, after)
 	for _, r := range uncopied {
 		i, copied := slices.BinarySearchFunc(entries, r.Revision, func(e recordEntry, r Revision) int { return e.revision.Compare(r) })
 		if !copied {

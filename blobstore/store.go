@@ -40,6 +40,7 @@ type Store struct {
 	catalog   catalog
 	twins     *twins
 	recent    recentRecords
+	deletions deletions
 	collector collector
 	// logged is when commits were seen in the log.
 	logged timeline
