@@ -73,13 +73,9 @@ func (s *Store) List(ctx context.Context, after string, limit int) (keys []strin
 	if err != nil {
 		return nil, err
 	}
-	caller := CallerOf(ctx)
-	snapshot.records.Ascend(after, func(key string, r *Record) bool {
-		if len(keys) < limit && key != after && !r.Hidden() && r.ACL.rightsOf(caller)&Read != 0 {
-			keys = append(keys, key)
-		}
-		return len(keys) < limit
-	})
+	for _, r := range snapshot.Readable(ctx, after+"\x00", limit) {
+		keys = append(keys, r.Key)
+	}
 	return keys, nil
 }
 

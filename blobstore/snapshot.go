@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -39,6 +40,19 @@ func (s *Snapshot) Under(prefix string) (records []*Record) {
 		}
 		records = append(records, r)
 		return true
+	})
+	return records
+}
+
+// Readable returns up to limit of the records that the context's caller may read, in key order, starting at a key. It
+// leaves out hidden ones.
+func (s *Snapshot) Readable(ctx context.Context, from string, limit int) []*Record {
+	records, caller := []*Record{}, CallerOf(ctx)
+	s.records.Ascend(from, func(_ string, r *Record) bool {
+		if len(records) < limit && !r.Hidden() && r.ACL.rightsOf(caller)&Read != 0 {
+			records = append(records, r)
+		}
+		return len(records) < limit
 	})
 	return records
 }

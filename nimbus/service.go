@@ -59,7 +59,7 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 	s.registry = election.NewRegistry(parts.ZK, s.latch, self, parts.Log)
 	s.role = leader.NewRole(parts, s.registry)
 	s.api = &api.Service{
-		Settings: settings, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
+		Settings: settings, ZK: parts.ZK, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
 		State: parts.State, Definitions: parts.Definitions, Guard: parts.Guard(), Role: s.role, Registry: s.registry,
 		Policy: policy, Pools: parts.Pools, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
 	}

@@ -14,8 +14,22 @@ func (t *Transfers) BeginDownload(ctx context.Context, key string) (session stri
 	if record, err = t.store.GetFor(ctx, key, blobstore.Read); err != nil {
 		return "", nil, err
 	}
+	session, err = t.serve(ctx, record)
+	return session, record, err
+}
+
+// BeginDownloadOf is BeginDownload for a revision in the key's history.
+func (t *Transfers) BeginDownloadOf(ctx context.Context, key string, revision blobstore.Revision) (session string, record *blobstore.Record, err error) {
+	if record, err = t.store.GetRevision(ctx, key, revision); err != nil {
+		return "", nil, err
+	}
+	session, err = t.serve(ctx, record)
+	return session, record, err
+}
+
+func (t *Transfers) serve(ctx context.Context, record *blobstore.Record) (session string, err error) {
 	session = uuid.NewString()
-	return session, record, t.downloads.begin(ctx, session, key, func() (*blobsync.Reader, error) {
+	return session, t.downloads.begin(ctx, session, record.Key, func() (*blobsync.Reader, error) {
 		return t.mirror.NewReader(record.Content), nil
 	})
 }

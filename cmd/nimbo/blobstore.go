@@ -14,9 +14,9 @@ import (
 
 func blobstoreCommand(g *globals) *cobra.Command {
 	return group("blobstore", "Store, read and manage blobs",
-		createCommand(g), updateCommand(g), catCommand(g), listBlobsCommand(g), deleteCommand(g), setACLCommand(g), replicationCommand(g),
+		createCommand(g), updateCommand(g), putCommand(g), catCommand(g), listBlobsCommand(g), deleteCommand(g), setACLCommand(g), replicationCommand(g),
 		checkCommand(g), gcCommand(g), recoverBlobsCommand(g), resetCommand(g), historyCommand(g), restoreCommand(g),
-		importCommand(g), exportCommand(g))
+		usageCommand(g), importCommand(g), exportCommand(g))
 }
 
 // keyCommand returns a command whose argument is the key of one blob that exists.
@@ -42,45 +42,82 @@ func createCommand(g *globals) *cobra.Command {
 		Args:              one("KEY"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	var opts client.CreateOptions
-	file := cmd.Flags().StringP("file", "f", "-", "read the content from `FILE`; - is standard input")
-	cmd.Flags().VarP(aclValue{&opts.ACL}, "acl", "a", "who may do what, such as u:alice:rwa,o::r--")
+	options := createFlags(cmd)
+	return g.uploadCommand(cmd, func(ctx context.Context, c *client.Client, key string, content io.Reader) (string, error) {
+		return "Created", c.Create(ctx, key, content, options())
+	})
+}
+
+// createFlags adds those of a new blob, and returns what reads them.
+func createFlags(cmd *cobra.Command) func() client.CreateOptions {
+	var acl client.ACL
+	cmd.Flags().VarP(aclValue{&acl}, "acl", "a", "who may do what, such as u:alice:rwa,o::r--")
 	factor := cmd.Flags().Int32P("replication-factor", "r", 0, "keep `N` copies (default: the cluster's setting)")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts.ReplicationFactor = max(int(*factor), 0) // Storm spells the default -1
-		return g.upload(cmd, *file, "Created", args[0], func(c *client.Client, ctx context.Context, key string, content io.Reader) error {
-			return c.Create(ctx, key, content, opts)
-		})
+	return func() client.CreateOptions {
+		return client.CreateOptions{ACL: acl, ReplicationFactor: max(int(*factor), 0)} // Storm spells the default -1
 	}
-	return cmd
 }
 
 func updateCommand(g *globals) *cobra.Command {
 	cmd := keyCommand(g, "update KEY", "Replace a blob's content")
-	file := cmd.Flags().StringP("file", "f", "-", "read the content from `FILE`; - is standard input")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return g.upload(cmd, *file, "Updated", args[0], (*client.Client).Update)
-	}
-	return cmd
+	return g.uploadCommand(cmd, func(ctx context.Context, c *client.Client, key string, content io.Reader) (string, error) {
+		return "Updated", c.Update(ctx, key, content)
+	})
 }
 
-func (g *globals) upload(cmd *cobra.Command, file, done, key string, store func(*client.Client, context.Context, string, io.Reader) error) error {
-	err := transfer.From(cmd.Context(), file, printable(key), func(content io.Reader) error {
-		return g.withClient(cmd.Context(), func(ctx context.Context, c *client.Client) error { return store(c, ctx, key, content) })
+func putCommand(g *globals) *cobra.Command {
+	cmd := keyCommand(g, "put KEY", "Store a blob, whether or not it exists")
+	cmd.Long = "Create the blob, or replace its content. One that exists keeps its ACL and replication factor, unless the flags give others."
+	options := createFlags(cmd)
+	return g.uploadCommand(cmd, func(ctx context.Context, c *client.Client, key string, content io.Reader) (string, error) {
+		created, err := c.Put(ctx, key, content, options())
+		if created || err != nil {
+			return "Created", err
+		}
+		if cmd.Flags().Changed("replication-factor") {
+			_, err = c.SetReplication(ctx, key, options().ReplicationFactor)
+		}
+		if cmd.Flags().Changed("acl") && err == nil {
+			err = c.SetACL(ctx, key, options().ACL)
+		}
+		if err != nil {
+			return "", fmt.Errorf("the content is stored, but: %w", err)
+		}
+		return "Updated", nil
 	})
-	if err == nil {
-		cmd.PrintErrln(done, printable(key))
+}
+
+// uploadCommand completes cmd as one that stores a file under its key. Store returns the word for what it has done.
+func (g *globals) uploadCommand(cmd *cobra.Command, store func(context.Context, *client.Client, string, io.Reader) (string, error)) *cobra.Command {
+	file := cmd.Flags().StringP("file", "f", "-", "read the content from `FILE`; - is standard input")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var done string
+		err := transfer.From(cmd.Context(), *file, printable(args[0]), func(content io.Reader) error {
+			return g.withClient(cmd.Context(), func(ctx context.Context, c *client.Client) (err error) {
+				done, err = store(ctx, c, args[0], content)
+				return err
+			})
+		})
+		if err == nil {
+			cmd.PrintErrln(done, printable(args[0]))
+		}
+		return err
 	}
-	return err
+	return cmd
 }
 
 func catCommand(g *globals) *cobra.Command {
 	cmd := keyCommand(g, "cat KEY", "Print or save a blob's content")
 	file := cmd.Flags().StringP("file", "f", "-", "write to `FILE`, which changes only on success; - is standard output")
+	revision := cmd.Flags().String("revision", "", "read `REVISION`, as history lists it, even of a deleted blob")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return g.withClient(cmd.Context(), func(ctx context.Context, c *client.Client) error {
-			return transfer.To(*file, printable(args[0]), func(w io.Writer) error {
-				_, err := c.Download(ctx, args[0], w)
+			return transfer.To(*file, printable(args[0]), func(w io.Writer) (err error) {
+				if cmd.Flags().Changed("revision") {
+					_, err = c.DownloadRevision(ctx, args[0], *revision, w)
+				} else {
+					_, err = c.Download(ctx, args[0], w)
+				}
 				return err
 			})
 		})

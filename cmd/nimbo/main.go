@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/cmd/nimbo/internal/launcher"
 	"github.com/nimbo-project/nimbo/conf"
 	"github.com/nimbo-project/nimbo/internal/transport"
@@ -43,13 +44,25 @@ func run() int {
 		fmt.Fprintln(os.Stderr, "nimbo: interrupted")
 		return exitInterrupted
 	}
-	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+	for line := range strings.SplitSeq(strings.TrimSpace(err.Error())+listingHint(err), "\n") {
 		fmt.Fprintln(os.Stderr, "nimbo:", printableLine(line))
 	}
 	if java, ok := errors.AsType[*launcher.ExitError](err); ok {
 		return java.Status
 	}
 	return 1
+}
+
+// listingHint names the command that lists what an error has not found.
+func listingHint(err error) string {
+	switch {
+	case strings.Contains(err.Error(), "`nimbo "):
+	case errors.Is(err, client.ErrNotFound), errors.Is(err, blobstore.ErrNotFound):
+		return "; `nimbo blobstore list` lists the keys, and with --deleted those that can be restored"
+	case errors.Is(err, client.ErrNotAlive):
+		return "; `nimbo list` lists the topologies"
+	}
+	return ""
 }
 
 func rootCommand() *cobra.Command {
@@ -86,6 +99,10 @@ func (g *globals) withClient(ctx context.Context, do func(context.Context, *clie
 	if err != nil {
 		return err
 	}
+	return withClientOf(ctx, settings, do)
+}
+
+func withClientOf(ctx context.Context, settings *conf.Settings, do func(context.Context, *client.Client) error) error {
 	opts, port, err := transport.ToNimbus(settings)
 	if err != nil {
 		return err

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus"
+	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
 func checkCommand(g *globals) *cobra.Command {
@@ -88,50 +88,28 @@ func gcCommand(g *globals) *cobra.Command {
 	})
 }
 
-func historyCommand(g *globals) *cobra.Command {
-	cmd := keyCommand(g, "history KEY", "List a blob's revisions within the retention time")
+func usageCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "usage", Short: "Show what the bucket's bytes are kept for", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	return g.storeCommand(cmd, func(ctx context.Context, s opened, args []string) error {
-		if err := blobstore.CheckKey(args[0]); err != nil {
-			return err
-		}
-		history, err := s.History(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), history)
-		}
-		rows := [][]any{{"REVISION", "TIME", "SIZE", "VERSION", "SHA-256"}}
-		for _, r := range history {
-			row := []any{r.Revision, r.Time.Format(time.RFC3339), size(r.Size), r.Version, fmt.Sprintf("%.12s", r.SHA256)}
-			if r.Deleted {
-				row = append(row[:2], "deleted", "-", "-")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return g.withClient(cmd.Context(), func(ctx context.Context, c *client.Client) error {
+			u, err := c.Usage(ctx)
+			if err != nil {
+				return err
 			}
-			rows = append(rows, row)
-		}
-		return printTable(cmd.OutOrStdout(), rows)
-	})
-}
-
-func restoreCommand(g *globals) *cobra.Command {
-	cmd := keyCommand(g, "restore KEY", "Undo a blob's latest overwrite or delete")
-	text := cmd.Flags().String("revision", "", "restore `REVISION`, as history lists it")
-	dryRun := dryRunFlag(cmd)
-	return g.storeCommand(cmd, func(ctx context.Context, s opened, args []string) error {
-		var revision blobstore.Revision
-		err := blobstore.CheckKey(args[0])
-		if err == nil && *text != "" {
-			revision, err = blobstore.ParseRevision(*text)
-		}
-		if err != nil {
-			return err
-		}
-		old, err := s.Restore(ctx, args[0], revision, *dryRun)
-		if err == nil {
-			cmd.PrintErrf("%s %s to revision %s, of %s.\n",
-				tense(*dryRun, "Restored", "restore"), printable(old.Key), old.Revision, old.Time.Format(time.RFC3339))
-		}
-		return err
-	})
+			if *asJSON {
+				return printJSON(cmd.OutOrStdout(), u)
+			}
+			return printTable(cmd.OutOrStdout(), [][]any{
+				{"KIND", "SIZE", "WHAT"},
+				{"live", size(u.Live), "blobs, and running topologies"},
+				{"restorable", size(u.Restorable), "replaced or deleted, and kept for nimbo.store.retention.secs"},
+				{"releases", size(u.Releases), "kept only for a rollback"},
+				{"inbox", size(u.Inbox), "uploaded jars that no topology has"},
+				{"records", size(u.Records), "the store's record of each change"},
+				{"total", size(u.Total), "shared content counts once"},
+			})
+		})
+	}
+	return cmd
 }

@@ -16,10 +16,12 @@ import (
 
 func importCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "import",
+		Use:   "import [KEY|PATTERN...]",
+		Args:  cobra.ArbitraryArgs,
 		Short: "Copy a Java Nimbus's blobs into the store",
 		Long: "Copy a Java Nimbus's blobs into the store, with their versions and ACLs, so that Nimbo can take over its cluster.\n" +
-			"The source is only read. Run it again to resume, or to copy what has changed.",
+			"The source is only read. Run it again to resume, or to copy what has changed.\n" +
+			"With keys, or patterns such as 'model-*', it copies only those and deletes nothing.",
 		Example: "  nimbo blobstore import --from-nimbus nimbus1:6627\n  nimbo blobstore import --from-dir /var/lib/storm/blobs",
 	}
 	dir := cmd.Flags().String("from-dir", "", "read the blobs directory `DIR`")
@@ -30,20 +32,20 @@ func importCommand(g *globals) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("from-dir", "from-nimbus")
 	cmd.MarkFlagsMutuallyExclusive("storm-version", "from-nimbus")
 	_ = cmd.MarkFlagDirname("from-dir")
-	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) (err error) {
+	return g.storeCommand(cmd, func(ctx context.Context, s opened, only []string) (err error) {
 		var source migrate.Source
 		switch {
 		case *dir != "":
 			source, err = migrate.FromDir(ctx, s.zk, *dir, *version)
 		case *address != "":
 			source, err = nimbusSource(s, *address)
-		case !*partial:
+		case !*partial || len(only) > 0:
 			err = usageError(cmd, errors.New("give --from-dir or --from-nimbus"))
 		}
 		if err != nil {
 			return err
 		}
-		job := &migrate.Job{Store: s.Store, ZK: s.zk, DryRun: *dryRun}
+		job := &migrate.Job{Store: s.Store, ZK: s.zk, DryRun: *dryRun, Only: only}
 		result, err := withProgress(job, func() (migrate.Result, error) { return job.Import(ctx, source, *partial) })
 		if err == nil {
 			err = printMigration(cmd, result, tense(*dryRun, "Imported", "import"), *asJSON)

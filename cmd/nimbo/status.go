@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus"
+	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
 func statusCommand(g *globals) *cobra.Command {
@@ -20,26 +23,52 @@ func statusCommand(g *globals) *cobra.Command {
 			"Exit with status 1 if none leads, the store cannot be written, or a live topology lacks blobs.",
 	}
 	asJSON := jsonFlag(cmd)
-	return g.storeCommand(cmd, func(ctx context.Context, s opened, _ []string) error {
+	direct := func(ctx context.Context, s opened, _ []string) error {
 		status, err := nimbus.ReadStatus(ctx, s.Store, s.zk)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			err = errors.Join(printJSON(cmd.OutOrStdout(), status), printFindings(io.Discard, status))
-		} else {
-			err = errors.Join(printStatus(cmd.OutOrStdout(), status), printFindings(cmd.OutOrStdout(), status))
+		if err := s.LastCheck(); errors.Is(err, blobstore.ErrMisconfigured) && hasLeader(status) {
+			return err // which is about this machine's credentials, so the leader is asked
 		}
-		if status.Store.Problem != "" {
-			return errors.New(status.Store.Problem)
+		return showStatus(cmd.OutOrStdout(), status, *asJSON)
+	}
+	return g.storeOrNimbusCommand(cmd, direct, func(ctx context.Context, c *client.Client, _ []string) error {
+		status := new(nimbus.Status)
+		data, err := c.Status(ctx)
+		if err == nil {
+			err = json.Unmarshal(data, status)
 		}
-		for _, peer := range status.Nimbuses {
-			if peer.Leader {
-				return err
-			}
+		if err != nil {
+			return err
 		}
-		return errors.Join(err, errors.New("no Nimbus is the leader"))
+		return showStatus(cmd.OutOrStdout(), status, *asJSON)
 	})
+}
+
+// showStatus prints it, and fails if something is wrong.
+func showStatus(w io.Writer, status *nimbus.Status, asJSON bool) (err error) {
+	if asJSON {
+		err = errors.Join(printJSON(w, status), printFindings(io.Discard, status))
+	} else {
+		err = errors.Join(printStatus(w, status), printFindings(w, status))
+	}
+	if status.Store.Problem != "" {
+		return errors.New(status.Store.Problem)
+	}
+	if !hasLeader(status) {
+		return errors.Join(err, errors.New("no Nimbus is the leader"))
+	}
+	return err
+}
+
+func hasLeader(status *nimbus.Status) bool {
+	for _, peer := range status.Nimbuses {
+		if peer.Leader {
+			return true
+		}
+	}
+	return false
 }
 
 // printFindings names the topologies that are missing or lack blobs. It fails if a live one lacks blobs.

@@ -54489,6 +54489,34 @@ type Nimbo interface {
 	//  - Drained
 	//
 	NimboSetDrained(ctx context.Context, host string, drained bool) (_err error)
+	NimboGetStatus(ctx context.Context) (_r string, _err error)
+	NimboGetUsage(ctx context.Context) (_r string, _err error)
+	// Parameters:
+	//  - FirstKey
+	//  - Limit
+	//
+	NimboListBlobs(ctx context.Context, firstKey string, limit int32) (_r string, _err error)
+	NimboListDeleted(ctx context.Context) (_r string, _err error)
+	// Parameters:
+	//  - Key
+	//
+	NimboGetHistory(ctx context.Context, key string) (_r string, _err error)
+	// Parameters:
+	//  - Key
+	//  - Revision
+	//
+	NimboBeginDownload(ctx context.Context, key string, revision string) (_r *BeginDownloadResult_, _err error)
+	// Parameters:
+	//  - Key
+	//  - Revision
+	//
+	NimboPlanRestore(ctx context.Context, key string, revision string) (_r string, _err error)
+	// Parameters:
+	//  - Key
+	//  - Revision
+	//  - AsOf
+	//
+	NimboRestore(ctx context.Context, key string, revision string, asOf string) (_err error)
 }
 
 type NimboClient struct {
@@ -54660,20 +54688,200 @@ func (p *NimboClient) NimboSetDrained(ctx context.Context, host string, drained 
 	return nil
 }
 
+func (p *NimboClient) NimboGetStatus(ctx context.Context) (_r string, _err error) {
+	var _args554 NimboNimboGetStatusArgs
+	var _result556 NimboNimboGetStatusResult
+	var _meta555 thrift.ResponseMeta
+	_meta555, _err = p.Client_().Call(ctx, "nimboGetStatus", &_args554, &_result556)
+	p.SetLastResponseMeta_(_meta555)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result556.Aze != nil:
+		return _r, _result556.Aze
+	}
+
+	return _result556.GetSuccess(), nil
+}
+
+func (p *NimboClient) NimboGetUsage(ctx context.Context) (_r string, _err error) {
+	var _args557 NimboNimboGetUsageArgs
+	var _result559 NimboNimboGetUsageResult
+	var _meta558 thrift.ResponseMeta
+	_meta558, _err = p.Client_().Call(ctx, "nimboGetUsage", &_args557, &_result559)
+	p.SetLastResponseMeta_(_meta558)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result559.Aze != nil:
+		return _r, _result559.Aze
+	}
+
+	return _result559.GetSuccess(), nil
+}
+
+// Parameters:
+//   - FirstKey
+//   - Limit
+func (p *NimboClient) NimboListBlobs(ctx context.Context, firstKey string, limit int32) (_r string, _err error) {
+	var _args560 NimboNimboListBlobsArgs
+	_args560.FirstKey = firstKey
+	_args560.Limit = limit
+	var _result562 NimboNimboListBlobsResult
+	var _meta561 thrift.ResponseMeta
+	_meta561, _err = p.Client_().Call(ctx, "nimboListBlobs", &_args560, &_result562)
+	p.SetLastResponseMeta_(_meta561)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result562.Aze != nil:
+		return _r, _result562.Aze
+	}
+
+	return _result562.GetSuccess(), nil
+}
+
+func (p *NimboClient) NimboListDeleted(ctx context.Context) (_r string, _err error) {
+	var _args563 NimboNimboListDeletedArgs
+	var _result565 NimboNimboListDeletedResult
+	var _meta564 thrift.ResponseMeta
+	_meta564, _err = p.Client_().Call(ctx, "nimboListDeleted", &_args563, &_result565)
+	p.SetLastResponseMeta_(_meta564)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result565.Aze != nil:
+		return _r, _result565.Aze
+	}
+
+	return _result565.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Key
+func (p *NimboClient) NimboGetHistory(ctx context.Context, key string) (_r string, _err error) {
+	var _args566 NimboNimboGetHistoryArgs
+	_args566.Key = key
+	var _result568 NimboNimboGetHistoryResult
+	var _meta567 thrift.ResponseMeta
+	_meta567, _err = p.Client_().Call(ctx, "nimboGetHistory", &_args566, &_result568)
+	p.SetLastResponseMeta_(_meta567)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result568.Aze != nil:
+		return _r, _result568.Aze
+	case _result568.Knf != nil:
+		return _r, _result568.Knf
+	}
+
+	return _result568.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Key
+//   - Revision
+func (p *NimboClient) NimboBeginDownload(ctx context.Context, key string, revision string) (_r *BeginDownloadResult_, _err error) {
+	var _args569 NimboNimboBeginDownloadArgs
+	_args569.Key = key
+	_args569.Revision = revision
+	var _result571 NimboNimboBeginDownloadResult
+	var _meta570 thrift.ResponseMeta
+	_meta570, _err = p.Client_().Call(ctx, "nimboBeginDownload", &_args569, &_result571)
+	p.SetLastResponseMeta_(_meta570)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result571.Aze != nil:
+		return _r, _result571.Aze
+	case _result571.Knf != nil:
+		return _r, _result571.Knf
+	}
+
+	if _ret572 := _result571.GetSuccess(); _ret572 != nil {
+		return _ret572, nil
+	}
+	return nil, thrift.NewTApplicationException(thrift.MISSING_RESULT, "nimboBeginDownload failed: unknown result")
+}
+
+// Parameters:
+//   - Key
+//   - Revision
+func (p *NimboClient) NimboPlanRestore(ctx context.Context, key string, revision string) (_r string, _err error) {
+	var _args573 NimboNimboPlanRestoreArgs
+	_args573.Key = key
+	_args573.Revision = revision
+	var _result575 NimboNimboPlanRestoreResult
+	var _meta574 thrift.ResponseMeta
+	_meta574, _err = p.Client_().Call(ctx, "nimboPlanRestore", &_args573, &_result575)
+	p.SetLastResponseMeta_(_meta574)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result575.Aze != nil:
+		return _r, _result575.Aze
+	case _result575.Knf != nil:
+		return _r, _result575.Knf
+	}
+
+	return _result575.GetSuccess(), nil
+}
+
+// Parameters:
+//   - Key
+//   - Revision
+//   - AsOf
+func (p *NimboClient) NimboRestore(ctx context.Context, key string, revision string, asOf string) (_err error) {
+	var _args576 NimboNimboRestoreArgs
+	_args576.Key = key
+	_args576.Revision = revision
+	_args576.AsOf = asOf
+	var _result578 NimboNimboRestoreResult
+	var _meta577 thrift.ResponseMeta
+	_meta577, _err = p.Client_().Call(ctx, "nimboRestore", &_args576, &_result578)
+	p.SetLastResponseMeta_(_meta577)
+	if _err != nil {
+		return
+	}
+	switch {
+	case _result578.Aze != nil:
+		return _result578.Aze
+	case _result578.Knf != nil:
+		return _result578.Knf
+	}
+
+	return nil
+}
+
 type NimboProcessor struct {
 	*NimbusProcessor
 }
 
 func NewNimboProcessor(handler Nimbo) *NimboProcessor {
-	self554 := &NimboProcessor{NewNimbusProcessor(handler)}
-	self554.AddToProcessorMap("nimboGetHealth", &nimboProcessorNimboGetHealth{handler: handler})
-	self554.AddToProcessorMap("nimboDescribe", &nimboProcessorNimboDescribe{handler: handler})
-	self554.AddToProcessorMap("nimboHoldTicket", &nimboProcessorNimboHoldTicket{handler: handler})
-	self554.AddToProcessorMap("nimboListReleases", &nimboProcessorNimboListReleases{handler: handler})
-	self554.AddToProcessorMap("nimboRollback", &nimboProcessorNimboRollback{handler: handler})
-	self554.AddToProcessorMap("nimboListSupervisors", &nimboProcessorNimboListSupervisors{handler: handler})
-	self554.AddToProcessorMap("nimboSetDrained", &nimboProcessorNimboSetDrained{handler: handler})
-	return self554
+	self579 := &NimboProcessor{NewNimbusProcessor(handler)}
+	self579.AddToProcessorMap("nimboGetHealth", &nimboProcessorNimboGetHealth{handler: handler})
+	self579.AddToProcessorMap("nimboDescribe", &nimboProcessorNimboDescribe{handler: handler})
+	self579.AddToProcessorMap("nimboHoldTicket", &nimboProcessorNimboHoldTicket{handler: handler})
+	self579.AddToProcessorMap("nimboListReleases", &nimboProcessorNimboListReleases{handler: handler})
+	self579.AddToProcessorMap("nimboRollback", &nimboProcessorNimboRollback{handler: handler})
+	self579.AddToProcessorMap("nimboListSupervisors", &nimboProcessorNimboListSupervisors{handler: handler})
+	self579.AddToProcessorMap("nimboSetDrained", &nimboProcessorNimboSetDrained{handler: handler})
+	self579.AddToProcessorMap("nimboGetStatus", &nimboProcessorNimboGetStatus{handler: handler})
+	self579.AddToProcessorMap("nimboGetUsage", &nimboProcessorNimboGetUsage{handler: handler})
+	self579.AddToProcessorMap("nimboListBlobs", &nimboProcessorNimboListBlobs{handler: handler})
+	self579.AddToProcessorMap("nimboListDeleted", &nimboProcessorNimboListDeleted{handler: handler})
+	self579.AddToProcessorMap("nimboGetHistory", &nimboProcessorNimboGetHistory{handler: handler})
+	self579.AddToProcessorMap("nimboBeginDownload", &nimboProcessorNimboBeginDownload{handler: handler})
+	self579.AddToProcessorMap("nimboPlanRestore", &nimboProcessorNimboPlanRestore{handler: handler})
+	self579.AddToProcessorMap("nimboRestore", &nimboProcessorNimboRestore{handler: handler})
+	return self579
 }
 
 type nimboProcessorNimboGetHealth struct {
@@ -54681,7 +54889,7 @@ type nimboProcessorNimboGetHealth struct {
 }
 
 func (p *nimboProcessorNimboGetHealth) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err555 thrift.TException
+	var _write_err580 thrift.TException
 	args := NimboNimboGetHealthArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54744,22 +54952,22 @@ func (p *nimboProcessorNimboGetHealth) Process(ctx context.Context, seqId int32,
 					}
 				}
 			}
-			_exc556 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetHealth: "+err2.Error())
+			_exc581 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetHealth: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHealth", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err555 = thrift.WrapTException(err2)
+				_write_err580 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc556.Write(ctx, oprot); _write_err555 == nil && err2 != nil {
-				_write_err555 = thrift.WrapTException(err2)
+			if err2 := _exc581.Write(ctx, oprot); _write_err580 == nil && err2 != nil {
+				_write_err580 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err555 == nil && err2 != nil {
-				_write_err555 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err580 == nil && err2 != nil {
+				_write_err580 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err555 == nil && err2 != nil {
-				_write_err555 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err580 == nil && err2 != nil {
+				_write_err580 = thrift.WrapTException(err2)
 			}
-			if _write_err555 != nil {
+			if _write_err580 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err555,
+					WriteError:    _write_err580,
 					EndpointError: err,
 				}
 			}
@@ -54770,20 +54978,20 @@ func (p *nimboProcessorNimboGetHealth) Process(ctx context.Context, seqId int32,
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHealth", thrift.REPLY, seqId); err2 != nil {
-		_write_err555 = thrift.WrapTException(err2)
+		_write_err580 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err555 == nil && err2 != nil {
-		_write_err555 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err580 == nil && err2 != nil {
+		_write_err580 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err555 == nil && err2 != nil {
-		_write_err555 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err580 == nil && err2 != nil {
+		_write_err580 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err555 == nil && err2 != nil {
-		_write_err555 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err580 == nil && err2 != nil {
+		_write_err580 = thrift.WrapTException(err2)
 	}
-	if _write_err555 != nil {
+	if _write_err580 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err555,
+			WriteError:    _write_err580,
 			EndpointError: err,
 		}
 	}
@@ -54795,7 +55003,7 @@ type nimboProcessorNimboDescribe struct {
 }
 
 func (p *nimboProcessorNimboDescribe) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err557 thrift.TException
+	var _write_err582 thrift.TException
 	args := NimboNimboDescribeArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54858,22 +55066,22 @@ func (p *nimboProcessorNimboDescribe) Process(ctx context.Context, seqId int32, 
 					}
 				}
 			}
-			_exc558 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboDescribe: "+err2.Error())
+			_exc583 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboDescribe: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboDescribe", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err557 = thrift.WrapTException(err2)
+				_write_err582 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc558.Write(ctx, oprot); _write_err557 == nil && err2 != nil {
-				_write_err557 = thrift.WrapTException(err2)
+			if err2 := _exc583.Write(ctx, oprot); _write_err582 == nil && err2 != nil {
+				_write_err582 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err557 == nil && err2 != nil {
-				_write_err557 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err582 == nil && err2 != nil {
+				_write_err582 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err557 == nil && err2 != nil {
-				_write_err557 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err582 == nil && err2 != nil {
+				_write_err582 = thrift.WrapTException(err2)
 			}
-			if _write_err557 != nil {
+			if _write_err582 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err557,
+					WriteError:    _write_err582,
 					EndpointError: err,
 				}
 			}
@@ -54884,20 +55092,20 @@ func (p *nimboProcessorNimboDescribe) Process(ctx context.Context, seqId int32, 
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboDescribe", thrift.REPLY, seqId); err2 != nil {
-		_write_err557 = thrift.WrapTException(err2)
+		_write_err582 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err557 == nil && err2 != nil {
-		_write_err557 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err582 == nil && err2 != nil {
+		_write_err582 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err557 == nil && err2 != nil {
-		_write_err557 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err582 == nil && err2 != nil {
+		_write_err582 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err557 == nil && err2 != nil {
-		_write_err557 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err582 == nil && err2 != nil {
+		_write_err582 = thrift.WrapTException(err2)
 	}
-	if _write_err557 != nil {
+	if _write_err582 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err557,
+			WriteError:    _write_err582,
 			EndpointError: err,
 		}
 	}
@@ -54909,7 +55117,7 @@ type nimboProcessorNimboHoldTicket struct {
 }
 
 func (p *nimboProcessorNimboHoldTicket) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err559 thrift.TException
+	var _write_err584 thrift.TException
 	args := NimboNimboHoldTicketArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -54970,22 +55178,22 @@ func (p *nimboProcessorNimboHoldTicket) Process(ctx context.Context, seqId int32
 					}
 				}
 			}
-			_exc560 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboHoldTicket: "+err2.Error())
+			_exc585 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboHoldTicket: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboHoldTicket", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err559 = thrift.WrapTException(err2)
+				_write_err584 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc560.Write(ctx, oprot); _write_err559 == nil && err2 != nil {
-				_write_err559 = thrift.WrapTException(err2)
+			if err2 := _exc585.Write(ctx, oprot); _write_err584 == nil && err2 != nil {
+				_write_err584 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err559 == nil && err2 != nil {
-				_write_err559 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err584 == nil && err2 != nil {
+				_write_err584 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err559 == nil && err2 != nil {
-				_write_err559 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err584 == nil && err2 != nil {
+				_write_err584 = thrift.WrapTException(err2)
 			}
-			if _write_err559 != nil {
+			if _write_err584 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err559,
+					WriteError:    _write_err584,
 					EndpointError: err,
 				}
 			}
@@ -54996,20 +55204,20 @@ func (p *nimboProcessorNimboHoldTicket) Process(ctx context.Context, seqId int32
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboHoldTicket", thrift.REPLY, seqId); err2 != nil {
-		_write_err559 = thrift.WrapTException(err2)
+		_write_err584 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err559 == nil && err2 != nil {
-		_write_err559 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err584 == nil && err2 != nil {
+		_write_err584 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err559 == nil && err2 != nil {
-		_write_err559 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err584 == nil && err2 != nil {
+		_write_err584 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err559 == nil && err2 != nil {
-		_write_err559 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err584 == nil && err2 != nil {
+		_write_err584 = thrift.WrapTException(err2)
 	}
-	if _write_err559 != nil {
+	if _write_err584 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err559,
+			WriteError:    _write_err584,
 			EndpointError: err,
 		}
 	}
@@ -55021,7 +55229,7 @@ type nimboProcessorNimboListReleases struct {
 }
 
 func (p *nimboProcessorNimboListReleases) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err561 thrift.TException
+	var _write_err586 thrift.TException
 	args := NimboNimboListReleasesArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -55082,22 +55290,22 @@ func (p *nimboProcessorNimboListReleases) Process(ctx context.Context, seqId int
 					}
 				}
 			}
-			_exc562 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListReleases: "+err2.Error())
+			_exc587 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListReleases: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboListReleases", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err561 = thrift.WrapTException(err2)
+				_write_err586 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc562.Write(ctx, oprot); _write_err561 == nil && err2 != nil {
-				_write_err561 = thrift.WrapTException(err2)
+			if err2 := _exc587.Write(ctx, oprot); _write_err586 == nil && err2 != nil {
+				_write_err586 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err561 == nil && err2 != nil {
-				_write_err561 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err586 == nil && err2 != nil {
+				_write_err586 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err561 == nil && err2 != nil {
-				_write_err561 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err586 == nil && err2 != nil {
+				_write_err586 = thrift.WrapTException(err2)
 			}
-			if _write_err561 != nil {
+			if _write_err586 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err561,
+					WriteError:    _write_err586,
 					EndpointError: err,
 				}
 			}
@@ -55108,20 +55316,20 @@ func (p *nimboProcessorNimboListReleases) Process(ctx context.Context, seqId int
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboListReleases", thrift.REPLY, seqId); err2 != nil {
-		_write_err561 = thrift.WrapTException(err2)
+		_write_err586 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err561 == nil && err2 != nil {
-		_write_err561 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err586 == nil && err2 != nil {
+		_write_err586 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err561 == nil && err2 != nil {
-		_write_err561 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err586 == nil && err2 != nil {
+		_write_err586 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err561 == nil && err2 != nil {
-		_write_err561 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err586 == nil && err2 != nil {
+		_write_err586 = thrift.WrapTException(err2)
 	}
-	if _write_err561 != nil {
+	if _write_err586 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err561,
+			WriteError:    _write_err586,
 			EndpointError: err,
 		}
 	}
@@ -55133,7 +55341,7 @@ type nimboProcessorNimboRollback struct {
 }
 
 func (p *nimboProcessorNimboRollback) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err563 thrift.TException
+	var _write_err588 thrift.TException
 	args := NimboNimboRollbackArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -55196,22 +55404,22 @@ func (p *nimboProcessorNimboRollback) Process(ctx context.Context, seqId int32, 
 					}
 				}
 			}
-			_exc564 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboRollback: "+err2.Error())
+			_exc589 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboRollback: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboRollback", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err563 = thrift.WrapTException(err2)
+				_write_err588 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc564.Write(ctx, oprot); _write_err563 == nil && err2 != nil {
-				_write_err563 = thrift.WrapTException(err2)
+			if err2 := _exc589.Write(ctx, oprot); _write_err588 == nil && err2 != nil {
+				_write_err588 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err563 == nil && err2 != nil {
-				_write_err563 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err588 == nil && err2 != nil {
+				_write_err588 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err563 == nil && err2 != nil {
-				_write_err563 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err588 == nil && err2 != nil {
+				_write_err588 = thrift.WrapTException(err2)
 			}
-			if _write_err563 != nil {
+			if _write_err588 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err563,
+					WriteError:    _write_err588,
 					EndpointError: err,
 				}
 			}
@@ -55222,20 +55430,20 @@ func (p *nimboProcessorNimboRollback) Process(ctx context.Context, seqId int32, 
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboRollback", thrift.REPLY, seqId); err2 != nil {
-		_write_err563 = thrift.WrapTException(err2)
+		_write_err588 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err563 == nil && err2 != nil {
-		_write_err563 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err588 == nil && err2 != nil {
+		_write_err588 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err563 == nil && err2 != nil {
-		_write_err563 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err588 == nil && err2 != nil {
+		_write_err588 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err563 == nil && err2 != nil {
-		_write_err563 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err588 == nil && err2 != nil {
+		_write_err588 = thrift.WrapTException(err2)
 	}
-	if _write_err563 != nil {
+	if _write_err588 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err563,
+			WriteError:    _write_err588,
 			EndpointError: err,
 		}
 	}
@@ -55247,7 +55455,7 @@ type nimboProcessorNimboListSupervisors struct {
 }
 
 func (p *nimboProcessorNimboListSupervisors) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err565 thrift.TException
+	var _write_err590 thrift.TException
 	args := NimboNimboListSupervisorsArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -55308,22 +55516,22 @@ func (p *nimboProcessorNimboListSupervisors) Process(ctx context.Context, seqId 
 					}
 				}
 			}
-			_exc566 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListSupervisors: "+err2.Error())
+			_exc591 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListSupervisors: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboListSupervisors", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err565 = thrift.WrapTException(err2)
+				_write_err590 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc566.Write(ctx, oprot); _write_err565 == nil && err2 != nil {
-				_write_err565 = thrift.WrapTException(err2)
+			if err2 := _exc591.Write(ctx, oprot); _write_err590 == nil && err2 != nil {
+				_write_err590 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err565 == nil && err2 != nil {
-				_write_err565 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err590 == nil && err2 != nil {
+				_write_err590 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err565 == nil && err2 != nil {
-				_write_err565 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err590 == nil && err2 != nil {
+				_write_err590 = thrift.WrapTException(err2)
 			}
-			if _write_err565 != nil {
+			if _write_err590 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err565,
+					WriteError:    _write_err590,
 					EndpointError: err,
 				}
 			}
@@ -55334,20 +55542,20 @@ func (p *nimboProcessorNimboListSupervisors) Process(ctx context.Context, seqId 
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboListSupervisors", thrift.REPLY, seqId); err2 != nil {
-		_write_err565 = thrift.WrapTException(err2)
+		_write_err590 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err565 == nil && err2 != nil {
-		_write_err565 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err590 == nil && err2 != nil {
+		_write_err590 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err565 == nil && err2 != nil {
-		_write_err565 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err590 == nil && err2 != nil {
+		_write_err590 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err565 == nil && err2 != nil {
-		_write_err565 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err590 == nil && err2 != nil {
+		_write_err590 = thrift.WrapTException(err2)
 	}
-	if _write_err565 != nil {
+	if _write_err590 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err565,
+			WriteError:    _write_err590,
 			EndpointError: err,
 		}
 	}
@@ -55359,7 +55567,7 @@ type nimboProcessorNimboSetDrained struct {
 }
 
 func (p *nimboProcessorNimboSetDrained) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err567 thrift.TException
+	var _write_err592 thrift.TException
 	args := NimboNimboSetDrainedArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -55420,22 +55628,22 @@ func (p *nimboProcessorNimboSetDrained) Process(ctx context.Context, seqId int32
 					}
 				}
 			}
-			_exc568 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboSetDrained: "+err2.Error())
+			_exc593 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboSetDrained: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "nimboSetDrained", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err567 = thrift.WrapTException(err2)
+				_write_err592 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc568.Write(ctx, oprot); _write_err567 == nil && err2 != nil {
-				_write_err567 = thrift.WrapTException(err2)
+			if err2 := _exc593.Write(ctx, oprot); _write_err592 == nil && err2 != nil {
+				_write_err592 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err567 == nil && err2 != nil {
-				_write_err567 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err592 == nil && err2 != nil {
+				_write_err592 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err567 == nil && err2 != nil {
-				_write_err567 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err592 == nil && err2 != nil {
+				_write_err592 = thrift.WrapTException(err2)
 			}
-			if _write_err567 != nil {
+			if _write_err592 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err567,
+					WriteError:    _write_err592,
 					EndpointError: err,
 				}
 			}
@@ -55444,20 +55652,922 @@ func (p *nimboProcessorNimboSetDrained) Process(ctx context.Context, seqId int32
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "nimboSetDrained", thrift.REPLY, seqId); err2 != nil {
-		_write_err567 = thrift.WrapTException(err2)
+		_write_err592 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err567 == nil && err2 != nil {
-		_write_err567 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err592 == nil && err2 != nil {
+		_write_err592 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err567 == nil && err2 != nil {
-		_write_err567 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err592 == nil && err2 != nil {
+		_write_err592 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err567 == nil && err2 != nil {
-		_write_err567 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err592 == nil && err2 != nil {
+		_write_err592 = thrift.WrapTException(err2)
 	}
-	if _write_err567 != nil {
+	if _write_err592 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err567,
+			WriteError:    _write_err592,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboGetStatus struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboGetStatus) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err594 thrift.TException
+	args := NimboNimboGetStatusArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboGetStatus", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboGetStatusResult{}
+	if retval, err2 := p.handler.NimboGetStatus(ctx); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc595 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetStatus: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboGetStatus", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err594 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc595.Write(ctx, oprot); _write_err594 == nil && err2 != nil {
+				_write_err594 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err594 == nil && err2 != nil {
+				_write_err594 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err594 == nil && err2 != nil {
+				_write_err594 = thrift.WrapTException(err2)
+			}
+			if _write_err594 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err594,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboGetStatus", thrift.REPLY, seqId); err2 != nil {
+		_write_err594 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err594 == nil && err2 != nil {
+		_write_err594 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err594 == nil && err2 != nil {
+		_write_err594 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err594 == nil && err2 != nil {
+		_write_err594 = thrift.WrapTException(err2)
+	}
+	if _write_err594 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err594,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboGetUsage struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboGetUsage) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err596 thrift.TException
+	args := NimboNimboGetUsageArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboGetUsage", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboGetUsageResult{}
+	if retval, err2 := p.handler.NimboGetUsage(ctx); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc597 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetUsage: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboGetUsage", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err596 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc597.Write(ctx, oprot); _write_err596 == nil && err2 != nil {
+				_write_err596 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err596 == nil && err2 != nil {
+				_write_err596 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err596 == nil && err2 != nil {
+				_write_err596 = thrift.WrapTException(err2)
+			}
+			if _write_err596 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err596,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboGetUsage", thrift.REPLY, seqId); err2 != nil {
+		_write_err596 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err596 == nil && err2 != nil {
+		_write_err596 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err596 == nil && err2 != nil {
+		_write_err596 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err596 == nil && err2 != nil {
+		_write_err596 = thrift.WrapTException(err2)
+	}
+	if _write_err596 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err596,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboListBlobs struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboListBlobs) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err598 thrift.TException
+	args := NimboNimboListBlobsArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboListBlobs", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboListBlobsResult{}
+	if retval, err2 := p.handler.NimboListBlobs(ctx, args.FirstKey, args.Limit); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc599 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListBlobs: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboListBlobs", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err598 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc599.Write(ctx, oprot); _write_err598 == nil && err2 != nil {
+				_write_err598 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err598 == nil && err2 != nil {
+				_write_err598 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err598 == nil && err2 != nil {
+				_write_err598 = thrift.WrapTException(err2)
+			}
+			if _write_err598 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err598,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboListBlobs", thrift.REPLY, seqId); err2 != nil {
+		_write_err598 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err598 == nil && err2 != nil {
+		_write_err598 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err598 == nil && err2 != nil {
+		_write_err598 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err598 == nil && err2 != nil {
+		_write_err598 = thrift.WrapTException(err2)
+	}
+	if _write_err598 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err598,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboListDeleted struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboListDeleted) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err600 thrift.TException
+	args := NimboNimboListDeletedArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboListDeleted", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboListDeletedResult{}
+	if retval, err2 := p.handler.NimboListDeleted(ctx); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc601 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboListDeleted: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboListDeleted", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err600 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc601.Write(ctx, oprot); _write_err600 == nil && err2 != nil {
+				_write_err600 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err600 == nil && err2 != nil {
+				_write_err600 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err600 == nil && err2 != nil {
+				_write_err600 = thrift.WrapTException(err2)
+			}
+			if _write_err600 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err600,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboListDeleted", thrift.REPLY, seqId); err2 != nil {
+		_write_err600 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err600 == nil && err2 != nil {
+		_write_err600 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err600 == nil && err2 != nil {
+		_write_err600 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err600 == nil && err2 != nil {
+		_write_err600 = thrift.WrapTException(err2)
+	}
+	if _write_err600 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err600,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboGetHistory struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboGetHistory) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err602 thrift.TException
+	args := NimboNimboGetHistoryArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboGetHistory", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboGetHistoryResult{}
+	if retval, err2 := p.handler.NimboGetHistory(ctx, args.Key); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		case *KeyNotFoundException:
+			result.Knf = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc603 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboGetHistory: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHistory", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err602 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc603.Write(ctx, oprot); _write_err602 == nil && err2 != nil {
+				_write_err602 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err602 == nil && err2 != nil {
+				_write_err602 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err602 == nil && err2 != nil {
+				_write_err602 = thrift.WrapTException(err2)
+			}
+			if _write_err602 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err602,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboGetHistory", thrift.REPLY, seqId); err2 != nil {
+		_write_err602 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err602 == nil && err2 != nil {
+		_write_err602 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err602 == nil && err2 != nil {
+		_write_err602 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err602 == nil && err2 != nil {
+		_write_err602 = thrift.WrapTException(err2)
+	}
+	if _write_err602 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err602,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboBeginDownload struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboBeginDownload) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err604 thrift.TException
+	args := NimboNimboBeginDownloadArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboBeginDownload", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboBeginDownloadResult{}
+	if retval, err2 := p.handler.NimboBeginDownload(ctx, args.Key, args.Revision); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		case *KeyNotFoundException:
+			result.Knf = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc605 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboBeginDownload: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboBeginDownload", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err604 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc605.Write(ctx, oprot); _write_err604 == nil && err2 != nil {
+				_write_err604 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err604 == nil && err2 != nil {
+				_write_err604 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err604 == nil && err2 != nil {
+				_write_err604 = thrift.WrapTException(err2)
+			}
+			if _write_err604 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err604,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboBeginDownload", thrift.REPLY, seqId); err2 != nil {
+		_write_err604 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err604 == nil && err2 != nil {
+		_write_err604 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err604 == nil && err2 != nil {
+		_write_err604 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err604 == nil && err2 != nil {
+		_write_err604 = thrift.WrapTException(err2)
+	}
+	if _write_err604 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err604,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboPlanRestore struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboPlanRestore) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err606 thrift.TException
+	args := NimboNimboPlanRestoreArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboPlanRestore", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboPlanRestoreResult{}
+	if retval, err2 := p.handler.NimboPlanRestore(ctx, args.Key, args.Revision); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		case *KeyNotFoundException:
+			result.Knf = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc607 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboPlanRestore: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboPlanRestore", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err606 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc607.Write(ctx, oprot); _write_err606 == nil && err2 != nil {
+				_write_err606 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err606 == nil && err2 != nil {
+				_write_err606 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err606 == nil && err2 != nil {
+				_write_err606 = thrift.WrapTException(err2)
+			}
+			if _write_err606 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err606,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	} else {
+		result.Success = &retval
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboPlanRestore", thrift.REPLY, seqId); err2 != nil {
+		_write_err606 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err606 == nil && err2 != nil {
+		_write_err606 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err606 == nil && err2 != nil {
+		_write_err606 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err606 == nil && err2 != nil {
+		_write_err606 = thrift.WrapTException(err2)
+	}
+	if _write_err606 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err606,
+			EndpointError: err,
+		}
+	}
+	return true, err
+}
+
+type nimboProcessorNimboRestore struct {
+	handler Nimbo
+}
+
+func (p *nimboProcessorNimboRestore) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
+	var _write_err608 thrift.TException
+	args := NimboNimboRestoreArgs{}
+	if err2 := args.Read(ctx, iprot); err2 != nil {
+		iprot.ReadMessageEnd(ctx)
+		x := thrift.NewTApplicationException(thrift.PROTOCOL_ERROR, err2.Error())
+		oprot.WriteMessageBegin(ctx, "nimboRestore", thrift.EXCEPTION, seqId)
+		x.Write(ctx, oprot)
+		oprot.WriteMessageEnd(ctx)
+		oprot.Flush(ctx)
+		return false, thrift.WrapTException(err2)
+	}
+	iprot.ReadMessageEnd(ctx)
+
+	tickerCancel := func() {}
+	// Start a goroutine to do server side connectivity check.
+	if thrift.ServerConnectivityCheckInterval > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		var tickerCtx context.Context
+		tickerCtx, tickerCancel = context.WithCancel(context.Background())
+		defer tickerCancel()
+		go func(ctx context.Context, cancel context.CancelCauseFunc) {
+			ticker := time.NewTicker(thrift.ServerConnectivityCheckInterval)
+			defer ticker.Stop()
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-ticker.C:
+					if !iprot.Transport().IsOpen() {
+						cancel(thrift.ErrAbandonRequest)
+						return
+					}
+				}
+			}
+		}(tickerCtx, cancel)
+	}
+
+	result := NimboNimboRestoreResult{}
+	if err2 := p.handler.NimboRestore(ctx, args.Key, args.Revision, args.AsOf); err2 != nil {
+		tickerCancel()
+		err = thrift.WrapTException(err2)
+		switch v := err2.(type) {
+		case *AuthorizationException:
+			result.Aze = v
+		case *KeyNotFoundException:
+			result.Knf = v
+		default:
+			if errors.Is(err2, thrift.ErrAbandonRequest) {
+				return false, &thrift.ProcessorError{
+					WriteError:    thrift.WrapTException(err2),
+					EndpointError: err,
+				}
+			}
+			if errors.Is(err2, context.Canceled) {
+				if err3 := context.Cause(ctx); errors.Is(err3, thrift.ErrAbandonRequest) {
+					return false, &thrift.ProcessorError{
+						WriteError:    thrift.WrapTException(err3),
+						EndpointError: err,
+					}
+				}
+			}
+			_exc609 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing nimboRestore: "+err2.Error())
+			if err2 := oprot.WriteMessageBegin(ctx, "nimboRestore", thrift.EXCEPTION, seqId); err2 != nil {
+				_write_err608 = thrift.WrapTException(err2)
+			}
+			if err2 := _exc609.Write(ctx, oprot); _write_err608 == nil && err2 != nil {
+				_write_err608 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err608 == nil && err2 != nil {
+				_write_err608 = thrift.WrapTException(err2)
+			}
+			if err2 := oprot.Flush(ctx); _write_err608 == nil && err2 != nil {
+				_write_err608 = thrift.WrapTException(err2)
+			}
+			if _write_err608 != nil {
+				return false, &thrift.ProcessorError{
+					WriteError:    _write_err608,
+					EndpointError: err,
+				}
+			}
+			return true, err
+		}
+	}
+	tickerCancel()
+	if err2 := oprot.WriteMessageBegin(ctx, "nimboRestore", thrift.REPLY, seqId); err2 != nil {
+		_write_err608 = thrift.WrapTException(err2)
+	}
+	if err2 := result.Write(ctx, oprot); _write_err608 == nil && err2 != nil {
+		_write_err608 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err608 == nil && err2 != nil {
+		_write_err608 = thrift.WrapTException(err2)
+	}
+	if err2 := oprot.Flush(ctx); _write_err608 == nil && err2 != nil {
+		_write_err608 = thrift.WrapTException(err2)
+	}
+	if _write_err608 != nil {
+		return false, &thrift.ProcessorError{
+			WriteError:    _write_err608,
 			EndpointError: err,
 		}
 	}
@@ -57702,6 +58812,2531 @@ func (p *NimboNimboSetDrainedResult) LogValue() slog.Value {
 
 var _ slog.LogValuer = (*NimboNimboSetDrainedResult)(nil)
 
+type NimboNimboGetStatusArgs struct {
+}
+
+func NewNimboNimboGetStatusArgs() *NimboNimboGetStatusArgs {
+	return &NimboNimboGetStatusArgs{}
+}
+
+func (p *NimboNimboGetStatusArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+			return err
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetStatus_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetStatusArgs(%+v)", *p)
+}
+
+func (p *NimboNimboGetStatusArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetStatusArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetStatusArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboGetStatusResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboGetStatusResult() *NimboNimboGetStatusResult {
+	return &NimboNimboGetStatusResult{}
+}
+
+var NimboNimboGetStatusResult_Success_DEFAULT string
+
+func (p *NimboNimboGetStatusResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboGetStatusResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboGetStatusResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboGetStatusResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboGetStatusResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboGetStatusResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboGetStatusResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboGetStatusResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetStatus_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetStatusResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetStatusResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetStatusResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetStatusResult(%+v)", *p)
+}
+
+func (p *NimboNimboGetStatusResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetStatusResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetStatusResult)(nil)
+
+type NimboNimboGetUsageArgs struct {
+}
+
+func NewNimboNimboGetUsageArgs() *NimboNimboGetUsageArgs {
+	return &NimboNimboGetUsageArgs{}
+}
+
+func (p *NimboNimboGetUsageArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+			return err
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetUsage_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetUsageArgs(%+v)", *p)
+}
+
+func (p *NimboNimboGetUsageArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetUsageArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetUsageArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboGetUsageResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboGetUsageResult() *NimboNimboGetUsageResult {
+	return &NimboNimboGetUsageResult{}
+}
+
+var NimboNimboGetUsageResult_Success_DEFAULT string
+
+func (p *NimboNimboGetUsageResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboGetUsageResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboGetUsageResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboGetUsageResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboGetUsageResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboGetUsageResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboGetUsageResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboGetUsageResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetUsage_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetUsageResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetUsageResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetUsageResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetUsageResult(%+v)", *p)
+}
+
+func (p *NimboNimboGetUsageResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetUsageResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetUsageResult)(nil)
+
+// Attributes:
+//   - FirstKey
+//   - Limit
+type NimboNimboListBlobsArgs struct {
+	FirstKey string `thrift:"firstKey,1" db:"firstKey" json:"firstKey"`
+	Limit    int32  `thrift:"limit,2" db:"limit" json:"limit"`
+}
+
+func NewNimboNimboListBlobsArgs() *NimboNimboListBlobsArgs {
+	return &NimboNimboListBlobsArgs{}
+}
+
+func (p *NimboNimboListBlobsArgs) GetFirstKey() string {
+	return p.FirstKey
+}
+
+func (p *NimboNimboListBlobsArgs) GetLimit() int32 {
+	return p.Limit
+}
+
+func (p *NimboNimboListBlobsArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.I32 {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.FirstKey = v
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadI32(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Limit = v
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListBlobs_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "firstKey", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:firstKey: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.FirstKey)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.firstKey (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:firstKey: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboListBlobsArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "limit", thrift.I32, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:limit: ", p), err)
+	}
+	if err := oprot.WriteI32(ctx, int32(p.Limit)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.limit (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:limit: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboListBlobsArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListBlobsArgs(%+v)", *p)
+}
+
+func (p *NimboNimboListBlobsArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListBlobsArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListBlobsArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboListBlobsResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboListBlobsResult() *NimboNimboListBlobsResult {
+	return &NimboNimboListBlobsResult{}
+}
+
+var NimboNimboListBlobsResult_Success_DEFAULT string
+
+func (p *NimboNimboListBlobsResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboListBlobsResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboListBlobsResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboListBlobsResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboListBlobsResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboListBlobsResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboListBlobsResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboListBlobsResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListBlobs_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListBlobsResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListBlobsResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListBlobsResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListBlobsResult(%+v)", *p)
+}
+
+func (p *NimboNimboListBlobsResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListBlobsResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListBlobsResult)(nil)
+
+type NimboNimboListDeletedArgs struct {
+}
+
+func NewNimboNimboListDeletedArgs() *NimboNimboListDeletedArgs {
+	return &NimboNimboListDeletedArgs{}
+}
+
+func (p *NimboNimboListDeletedArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+			return err
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListDeleted_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListDeletedArgs(%+v)", *p)
+}
+
+func (p *NimboNimboListDeletedArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListDeletedArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListDeletedArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+type NimboNimboListDeletedResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+}
+
+func NewNimboNimboListDeletedResult() *NimboNimboListDeletedResult {
+	return &NimboNimboListDeletedResult{}
+}
+
+var NimboNimboListDeletedResult_Success_DEFAULT string
+
+func (p *NimboNimboListDeletedResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboListDeletedResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboListDeletedResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboListDeletedResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboListDeletedResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+func (p *NimboNimboListDeletedResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboListDeletedResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboListDeletedResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboListDeleted_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboListDeletedResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListDeletedResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboListDeletedResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboListDeletedResult(%+v)", *p)
+}
+
+func (p *NimboNimboListDeletedResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboListDeletedResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboListDeletedResult)(nil)
+
+// Attributes:
+//   - Key
+type NimboNimboGetHistoryArgs struct {
+	Key string `thrift:"key,1" db:"key" json:"key"`
+}
+
+func NewNimboNimboGetHistoryArgs() *NimboNimboGetHistoryArgs {
+	return &NimboNimboGetHistoryArgs{}
+}
+
+func (p *NimboNimboGetHistoryArgs) GetKey() string {
+	return p.Key
+}
+
+func (p *NimboNimboGetHistoryArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Key = v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetHistory_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "key", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:key: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Key)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.key (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:key: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboGetHistoryArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetHistoryArgs(%+v)", *p)
+}
+
+func (p *NimboNimboGetHistoryArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetHistoryArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetHistoryArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+//   - Knf
+type NimboNimboGetHistoryResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+}
+
+func NewNimboNimboGetHistoryResult() *NimboNimboGetHistoryResult {
+	return &NimboNimboGetHistoryResult{}
+}
+
+var NimboNimboGetHistoryResult_Success_DEFAULT string
+
+func (p *NimboNimboGetHistoryResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboGetHistoryResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboGetHistoryResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboGetHistoryResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboGetHistoryResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+var NimboNimboGetHistoryResult_Knf_DEFAULT *KeyNotFoundException
+
+func (p *NimboNimboGetHistoryResult) GetKnf() *KeyNotFoundException {
+	if !p.IsSetKnf() {
+		return NimboNimboGetHistoryResult_Knf_DEFAULT
+	}
+	return p.Knf
+}
+
+func (p *NimboNimboGetHistoryResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboGetHistoryResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboGetHistoryResult) IsSetKnf() bool {
+	return p.Knf != nil
+}
+
+func (p *NimboNimboGetHistoryResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Knf = &KeyNotFoundException{}
+	if err := p.Knf.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Knf), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboGetHistory_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboGetHistoryResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHistoryResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHistoryResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetKnf() {
+		if err := oprot.WriteFieldBegin(ctx, "knf", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:knf: ", p), err)
+		}
+		if err := p.Knf.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Knf), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:knf: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboGetHistoryResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboGetHistoryResult(%+v)", *p)
+}
+
+func (p *NimboNimboGetHistoryResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboGetHistoryResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboGetHistoryResult)(nil)
+
+// Attributes:
+//   - Key
+//   - Revision
+type NimboNimboBeginDownloadArgs struct {
+	Key      string `thrift:"key,1" db:"key" json:"key"`
+	Revision string `thrift:"revision,2" db:"revision" json:"revision"`
+}
+
+func NewNimboNimboBeginDownloadArgs() *NimboNimboBeginDownloadArgs {
+	return &NimboNimboBeginDownloadArgs{}
+}
+
+func (p *NimboNimboBeginDownloadArgs) GetKey() string {
+	return p.Key
+}
+
+func (p *NimboNimboBeginDownloadArgs) GetRevision() string {
+	return p.Revision
+}
+
+func (p *NimboNimboBeginDownloadArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Key = v
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Revision = v
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboBeginDownload_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "key", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:key: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Key)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.key (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:key: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboBeginDownloadArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "revision", thrift.STRING, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:revision: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Revision)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.revision (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:revision: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboBeginDownloadArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboBeginDownloadArgs(%+v)", *p)
+}
+
+func (p *NimboNimboBeginDownloadArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboBeginDownloadArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboBeginDownloadArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+//   - Knf
+type NimboNimboBeginDownloadResult struct {
+	Success *BeginDownloadResult_   `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+}
+
+func NewNimboNimboBeginDownloadResult() *NimboNimboBeginDownloadResult {
+	return &NimboNimboBeginDownloadResult{}
+}
+
+var NimboNimboBeginDownloadResult_Success_DEFAULT *BeginDownloadResult_
+
+func (p *NimboNimboBeginDownloadResult) GetSuccess() *BeginDownloadResult_ {
+	if !p.IsSetSuccess() {
+		return NimboNimboBeginDownloadResult_Success_DEFAULT
+	}
+	return p.Success
+}
+
+var NimboNimboBeginDownloadResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboBeginDownloadResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboBeginDownloadResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+var NimboNimboBeginDownloadResult_Knf_DEFAULT *KeyNotFoundException
+
+func (p *NimboNimboBeginDownloadResult) GetKnf() *KeyNotFoundException {
+	if !p.IsSetKnf() {
+		return NimboNimboBeginDownloadResult_Knf_DEFAULT
+	}
+	return p.Knf
+}
+
+func (p *NimboNimboBeginDownloadResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboBeginDownloadResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboBeginDownloadResult) IsSetKnf() bool {
+	return p.Knf != nil
+}
+
+func (p *NimboNimboBeginDownloadResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Success = &BeginDownloadResult_{}
+	if err := p.Success.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Success), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Knf = &KeyNotFoundException{}
+	if err := p.Knf.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Knf), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboBeginDownload_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboBeginDownloadResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRUCT, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := p.Success.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Success), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboBeginDownloadResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboBeginDownloadResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetKnf() {
+		if err := oprot.WriteFieldBegin(ctx, "knf", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:knf: ", p), err)
+		}
+		if err := p.Knf.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Knf), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:knf: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboBeginDownloadResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboBeginDownloadResult(%+v)", *p)
+}
+
+func (p *NimboNimboBeginDownloadResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboBeginDownloadResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboBeginDownloadResult)(nil)
+
+// Attributes:
+//   - Key
+//   - Revision
+type NimboNimboPlanRestoreArgs struct {
+	Key      string `thrift:"key,1" db:"key" json:"key"`
+	Revision string `thrift:"revision,2" db:"revision" json:"revision"`
+}
+
+func NewNimboNimboPlanRestoreArgs() *NimboNimboPlanRestoreArgs {
+	return &NimboNimboPlanRestoreArgs{}
+}
+
+func (p *NimboNimboPlanRestoreArgs) GetKey() string {
+	return p.Key
+}
+
+func (p *NimboNimboPlanRestoreArgs) GetRevision() string {
+	return p.Revision
+}
+
+func (p *NimboNimboPlanRestoreArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Key = v
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Revision = v
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboPlanRestore_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "key", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:key: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Key)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.key (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:key: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboPlanRestoreArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "revision", thrift.STRING, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:revision: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Revision)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.revision (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:revision: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboPlanRestoreArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboPlanRestoreArgs(%+v)", *p)
+}
+
+func (p *NimboNimboPlanRestoreArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboPlanRestoreArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboPlanRestoreArgs)(nil)
+
+// Attributes:
+//   - Success
+//   - Aze
+//   - Knf
+type NimboNimboPlanRestoreResult struct {
+	Success *string                 `thrift:"success,0" db:"success" json:"success,omitempty"`
+	Aze     *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf     *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+}
+
+func NewNimboNimboPlanRestoreResult() *NimboNimboPlanRestoreResult {
+	return &NimboNimboPlanRestoreResult{}
+}
+
+var NimboNimboPlanRestoreResult_Success_DEFAULT string
+
+func (p *NimboNimboPlanRestoreResult) GetSuccess() string {
+	if !p.IsSetSuccess() {
+		return NimboNimboPlanRestoreResult_Success_DEFAULT
+	}
+	return *p.Success
+}
+
+var NimboNimboPlanRestoreResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboPlanRestoreResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboPlanRestoreResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+var NimboNimboPlanRestoreResult_Knf_DEFAULT *KeyNotFoundException
+
+func (p *NimboNimboPlanRestoreResult) GetKnf() *KeyNotFoundException {
+	if !p.IsSetKnf() {
+		return NimboNimboPlanRestoreResult_Knf_DEFAULT
+	}
+	return p.Knf
+}
+
+func (p *NimboNimboPlanRestoreResult) IsSetSuccess() bool {
+	return p.Success != nil
+}
+
+func (p *NimboNimboPlanRestoreResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboPlanRestoreResult) IsSetKnf() bool {
+	return p.Knf != nil
+}
+
+func (p *NimboNimboPlanRestoreResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 0:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField0(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreResult) ReadField0(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 0: ", err)
+	} else {
+		p.Success = &v
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Knf = &KeyNotFoundException{}
+	if err := p.Knf.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Knf), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboPlanRestore_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField0(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboPlanRestoreResult) writeField0(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetSuccess() {
+		if err := oprot.WriteFieldBegin(ctx, "success", thrift.STRING, 0); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 0:success: ", p), err)
+		}
+		if err := oprot.WriteString(ctx, string(*p.Success)); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T.success (0) field write error: ", p), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 0:success: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboPlanRestoreResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboPlanRestoreResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetKnf() {
+		if err := oprot.WriteFieldBegin(ctx, "knf", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:knf: ", p), err)
+		}
+		if err := p.Knf.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Knf), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:knf: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboPlanRestoreResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboPlanRestoreResult(%+v)", *p)
+}
+
+func (p *NimboNimboPlanRestoreResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboPlanRestoreResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboPlanRestoreResult)(nil)
+
+// Attributes:
+//   - Key
+//   - Revision
+//   - AsOf
+type NimboNimboRestoreArgs struct {
+	Key      string `thrift:"key,1" db:"key" json:"key"`
+	Revision string `thrift:"revision,2" db:"revision" json:"revision"`
+	AsOf     string `thrift:"asOf,3" db:"asOf" json:"asOf"`
+}
+
+func NewNimboNimboRestoreArgs() *NimboNimboRestoreArgs {
+	return &NimboNimboRestoreArgs{}
+}
+
+func (p *NimboNimboRestoreArgs) GetKey() string {
+	return p.Key
+}
+
+func (p *NimboNimboRestoreArgs) GetRevision() string {
+	return p.Revision
+}
+
+func (p *NimboNimboRestoreArgs) GetAsOf() string {
+	return p.AsOf
+}
+
+func (p *NimboNimboRestoreArgs) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 3:
+			if fieldTypeId == thrift.STRING {
+				if err := p.ReadField3(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreArgs) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 1: ", err)
+	} else {
+		p.Key = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreArgs) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 2: ", err)
+	} else {
+		p.Revision = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreArgs) ReadField3(ctx context.Context, iprot thrift.TProtocol) error {
+	if v, err := iprot.ReadString(ctx); err != nil {
+		return thrift.PrependError("error reading field 3: ", err)
+	} else {
+		p.AsOf = v
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreArgs) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboRestore_args"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField3(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreArgs) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "key", thrift.STRING, 1); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:key: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Key)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.key (1) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 1:key: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRestoreArgs) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "revision", thrift.STRING, 2); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:revision: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.Revision)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.revision (2) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 2:revision: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRestoreArgs) writeField3(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if err := oprot.WriteFieldBegin(ctx, "asOf", thrift.STRING, 3); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field begin error 3:asOf: ", p), err)
+	}
+	if err := oprot.WriteString(ctx, string(p.AsOf)); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T.asOf (3) field write error: ", p), err)
+	}
+	if err := oprot.WriteFieldEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write field end error 3:asOf: ", p), err)
+	}
+	return err
+}
+
+func (p *NimboNimboRestoreArgs) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboRestoreArgs(%+v)", *p)
+}
+
+func (p *NimboNimboRestoreArgs) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboRestoreArgs",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboRestoreArgs)(nil)
+
+// Attributes:
+//   - Aze
+//   - Knf
+type NimboNimboRestoreResult struct {
+	Aze *AuthorizationException `thrift:"aze,1" db:"aze" json:"aze,omitempty"`
+	Knf *KeyNotFoundException   `thrift:"knf,2" db:"knf" json:"knf,omitempty"`
+}
+
+func NewNimboNimboRestoreResult() *NimboNimboRestoreResult {
+	return &NimboNimboRestoreResult{}
+}
+
+var NimboNimboRestoreResult_Aze_DEFAULT *AuthorizationException
+
+func (p *NimboNimboRestoreResult) GetAze() *AuthorizationException {
+	if !p.IsSetAze() {
+		return NimboNimboRestoreResult_Aze_DEFAULT
+	}
+	return p.Aze
+}
+
+var NimboNimboRestoreResult_Knf_DEFAULT *KeyNotFoundException
+
+func (p *NimboNimboRestoreResult) GetKnf() *KeyNotFoundException {
+	if !p.IsSetKnf() {
+		return NimboNimboRestoreResult_Knf_DEFAULT
+	}
+	return p.Knf
+}
+
+func (p *NimboNimboRestoreResult) IsSetAze() bool {
+	return p.Aze != nil
+}
+
+func (p *NimboNimboRestoreResult) IsSetKnf() bool {
+	return p.Knf != nil
+}
+
+func (p *NimboNimboRestoreResult) Read(ctx context.Context, iprot thrift.TProtocol) error {
+	if _, err := iprot.ReadStructBegin(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read error: ", p), err)
+	}
+
+	for {
+		_, fieldTypeId, fieldId, err := iprot.ReadFieldBegin(ctx)
+		if err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T field %d read error: ", p, fieldId), err)
+		}
+		if fieldTypeId == thrift.STOP {
+			break
+		}
+		switch fieldId {
+		case 1:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField1(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		case 2:
+			if fieldTypeId == thrift.STRUCT {
+				if err := p.ReadField2(ctx, iprot); err != nil {
+					return err
+				}
+			} else {
+				if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+					return err
+				}
+			}
+		default:
+			if err := iprot.Skip(ctx, fieldTypeId); err != nil {
+				return err
+			}
+		}
+		if err := iprot.ReadFieldEnd(ctx); err != nil {
+			return err
+		}
+	}
+	if err := iprot.ReadStructEnd(ctx); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T read struct end error: ", p), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreResult) ReadField1(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Aze = &AuthorizationException{}
+	if err := p.Aze.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Aze), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreResult) ReadField2(ctx context.Context, iprot thrift.TProtocol) error {
+	p.Knf = &KeyNotFoundException{}
+	if err := p.Knf.Read(ctx, iprot); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T error reading struct: ", p.Knf), err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreResult) Write(ctx context.Context, oprot thrift.TProtocol) error {
+	if err := oprot.WriteStructBegin(ctx, "nimboRestore_result"); err != nil {
+		return thrift.PrependError(fmt.Sprintf("%T write struct begin error: ", p), err)
+	}
+	if p != nil {
+		if err := p.writeField1(ctx, oprot); err != nil {
+			return err
+		}
+		if err := p.writeField2(ctx, oprot); err != nil {
+			return err
+		}
+	}
+	if err := oprot.WriteFieldStop(ctx); err != nil {
+		return thrift.PrependError("write field stop error: ", err)
+	}
+	if err := oprot.WriteStructEnd(ctx); err != nil {
+		return thrift.PrependError("write struct stop error: ", err)
+	}
+	return nil
+}
+
+func (p *NimboNimboRestoreResult) writeField1(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetAze() {
+		if err := oprot.WriteFieldBegin(ctx, "aze", thrift.STRUCT, 1); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 1:aze: ", p), err)
+		}
+		if err := p.Aze.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Aze), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 1:aze: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboRestoreResult) writeField2(ctx context.Context, oprot thrift.TProtocol) (err error) {
+	if p.IsSetKnf() {
+		if err := oprot.WriteFieldBegin(ctx, "knf", thrift.STRUCT, 2); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field begin error 2:knf: ", p), err)
+		}
+		if err := p.Knf.Write(ctx, oprot); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T error writing struct: ", p.Knf), err)
+		}
+		if err := oprot.WriteFieldEnd(ctx); err != nil {
+			return thrift.PrependError(fmt.Sprintf("%T write field end error 2:knf: ", p), err)
+		}
+	}
+	return err
+}
+
+func (p *NimboNimboRestoreResult) String() string {
+	if p == nil {
+		return "<nil>"
+	}
+	return fmt.Sprintf("NimboNimboRestoreResult(%+v)", *p)
+}
+
+func (p *NimboNimboRestoreResult) LogValue() slog.Value {
+	if p == nil {
+		return slog.AnyValue(nil)
+	}
+	v := thrift.SlogTStructWrapper{
+		Type:  "*wire.NimboNimboRestoreResult",
+		Value: p,
+	}
+	return slog.AnyValue(v)
+}
+
+var _ slog.LogValuer = (*NimboNimboRestoreResult)(nil)
+
 type Supervisor interface {
 	// Parameters:
 	//  - Assignments
@@ -57755,18 +61390,18 @@ func (p *SupervisorClient) SetLastResponseMeta_(meta thrift.ResponseMeta) {
 // Parameters:
 //   - Assignments
 func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assignments *SupervisorAssignments) (_err error) {
-	var _args569 SupervisorSendSupervisorAssignmentsArgs
-	_args569.Assignments = assignments
-	var _result571 SupervisorSendSupervisorAssignmentsResult
-	var _meta570 thrift.ResponseMeta
-	_meta570, _err = p.Client_().Call(ctx, "sendSupervisorAssignments", &_args569, &_result571)
-	p.SetLastResponseMeta_(_meta570)
+	var _args610 SupervisorSendSupervisorAssignmentsArgs
+	_args610.Assignments = assignments
+	var _result612 SupervisorSendSupervisorAssignmentsResult
+	var _meta611 thrift.ResponseMeta
+	_meta611, _err = p.Client_().Call(ctx, "sendSupervisorAssignments", &_args610, &_result612)
+	p.SetLastResponseMeta_(_meta611)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result571.Aze != nil:
-		return _result571.Aze
+	case _result612.Aze != nil:
+		return _result612.Aze
 	}
 
 	return nil
@@ -57775,24 +61410,24 @@ func (p *SupervisorClient) SendSupervisorAssignments(ctx context.Context, assign
 // Parameters:
 //   - ID
 func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id string) (_r *assignment.Assignment, _err error) {
-	var _args572 SupervisorGetLocalAssignmentForStormArgs
-	_args572.ID = id
-	var _result574 SupervisorGetLocalAssignmentForStormResult
-	var _meta573 thrift.ResponseMeta
-	_meta573, _err = p.Client_().Call(ctx, "getLocalAssignmentForStorm", &_args572, &_result574)
-	p.SetLastResponseMeta_(_meta573)
+	var _args613 SupervisorGetLocalAssignmentForStormArgs
+	_args613.ID = id
+	var _result615 SupervisorGetLocalAssignmentForStormResult
+	var _meta614 thrift.ResponseMeta
+	_meta614, _err = p.Client_().Call(ctx, "getLocalAssignmentForStorm", &_args613, &_result615)
+	p.SetLastResponseMeta_(_meta614)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result574.E != nil:
-		return _r, _result574.E
-	case _result574.Aze != nil:
-		return _r, _result574.Aze
+	case _result615.E != nil:
+		return _r, _result615.E
+	case _result615.Aze != nil:
+		return _r, _result615.Aze
 	}
 
-	if _ret575 := _result574.GetSuccess(); _ret575 != nil {
-		return _ret575, nil
+	if _ret616 := _result615.GetSuccess(); _ret616 != nil {
+		return _ret616, nil
 	}
 	return nil, thrift.NewTApplicationException(thrift.MISSING_RESULT, "getLocalAssignmentForStorm failed: unknown result")
 }
@@ -57800,18 +61435,18 @@ func (p *SupervisorClient) GetLocalAssignmentForStorm(ctx context.Context, id st
 // Parameters:
 //   - Heartbeat
 func (p *SupervisorClient) SendSupervisorWorkerHeartbeat(ctx context.Context, heartbeat *SupervisorWorkerHeartbeat) (_err error) {
-	var _args576 SupervisorSendSupervisorWorkerHeartbeatArgs
-	_args576.Heartbeat = heartbeat
-	var _result578 SupervisorSendSupervisorWorkerHeartbeatResult
-	var _meta577 thrift.ResponseMeta
-	_meta577, _err = p.Client_().Call(ctx, "sendSupervisorWorkerHeartbeat", &_args576, &_result578)
-	p.SetLastResponseMeta_(_meta577)
+	var _args617 SupervisorSendSupervisorWorkerHeartbeatArgs
+	_args617.Heartbeat = heartbeat
+	var _result619 SupervisorSendSupervisorWorkerHeartbeatResult
+	var _meta618 thrift.ResponseMeta
+	_meta618, _err = p.Client_().Call(ctx, "sendSupervisorWorkerHeartbeat", &_args617, &_result619)
+	p.SetLastResponseMeta_(_meta618)
 	if _err != nil {
 		return
 	}
 	switch {
-	case _result578.Aze != nil:
-		return _result578.Aze
+	case _result619.Aze != nil:
+		return _result619.Aze
 	}
 
 	return nil
@@ -57837,11 +61472,11 @@ func (p *SupervisorProcessor) ProcessorMap() map[string]thrift.TProcessorFunctio
 
 func NewSupervisorProcessor(handler Supervisor) *SupervisorProcessor {
 
-	self579 := &SupervisorProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
-	self579.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler: handler}
-	self579.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler: handler}
-	self579.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler: handler}
-	return self579
+	self620 := &SupervisorProcessor{handler: handler, processorMap: make(map[string]thrift.TProcessorFunction)}
+	self620.processorMap["sendSupervisorAssignments"] = &supervisorProcessorSendSupervisorAssignments{handler: handler}
+	self620.processorMap["getLocalAssignmentForStorm"] = &supervisorProcessorGetLocalAssignmentForStorm{handler: handler}
+	self620.processorMap["sendSupervisorWorkerHeartbeat"] = &supervisorProcessorSendSupervisorWorkerHeartbeat{handler: handler}
+	return self620
 }
 
 func (p *SupervisorProcessor) Process(ctx context.Context, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
@@ -57854,12 +61489,12 @@ func (p *SupervisorProcessor) Process(ctx context.Context, iprot, oprot thrift.T
 	}
 	iprot.Skip(ctx, thrift.STRUCT)
 	iprot.ReadMessageEnd(ctx)
-	x580 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
+	x621 := thrift.NewTApplicationException(thrift.UNKNOWN_METHOD, "Unknown function "+name)
 	oprot.WriteMessageBegin(ctx, name, thrift.EXCEPTION, seqId)
-	x580.Write(ctx, oprot)
+	x621.Write(ctx, oprot)
 	oprot.WriteMessageEnd(ctx)
 	oprot.Flush(ctx)
-	return false, x580
+	return false, x621
 }
 
 type supervisorProcessorSendSupervisorAssignments struct {
@@ -57867,7 +61502,7 @@ type supervisorProcessorSendSupervisorAssignments struct {
 }
 
 func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err581 thrift.TException
+	var _write_err622 thrift.TException
 	args := SupervisorSendSupervisorAssignmentsArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -57928,22 +61563,22 @@ func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Conte
 					}
 				}
 			}
-			_exc582 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: "+err2.Error())
+			_exc623 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorAssignments: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorAssignments", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err581 = thrift.WrapTException(err2)
+				_write_err622 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc582.Write(ctx, oprot); _write_err581 == nil && err2 != nil {
-				_write_err581 = thrift.WrapTException(err2)
+			if err2 := _exc623.Write(ctx, oprot); _write_err622 == nil && err2 != nil {
+				_write_err622 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err581 == nil && err2 != nil {
-				_write_err581 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err622 == nil && err2 != nil {
+				_write_err622 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err581 == nil && err2 != nil {
-				_write_err581 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err622 == nil && err2 != nil {
+				_write_err622 = thrift.WrapTException(err2)
 			}
-			if _write_err581 != nil {
+			if _write_err622 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err581,
+					WriteError:    _write_err622,
 					EndpointError: err,
 				}
 			}
@@ -57952,20 +61587,20 @@ func (p *supervisorProcessorSendSupervisorAssignments) Process(ctx context.Conte
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorAssignments", thrift.REPLY, seqId); err2 != nil {
-		_write_err581 = thrift.WrapTException(err2)
+		_write_err622 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err581 == nil && err2 != nil {
-		_write_err581 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err622 == nil && err2 != nil {
+		_write_err622 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err581 == nil && err2 != nil {
-		_write_err581 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err622 == nil && err2 != nil {
+		_write_err622 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err581 == nil && err2 != nil {
-		_write_err581 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err622 == nil && err2 != nil {
+		_write_err622 = thrift.WrapTException(err2)
 	}
-	if _write_err581 != nil {
+	if _write_err622 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err581,
+			WriteError:    _write_err622,
 			EndpointError: err,
 		}
 	}
@@ -57977,7 +61612,7 @@ type supervisorProcessorGetLocalAssignmentForStorm struct {
 }
 
 func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err583 thrift.TException
+	var _write_err624 thrift.TException
 	args := SupervisorGetLocalAssignmentForStormArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -58040,22 +61675,22 @@ func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Cont
 					}
 				}
 			}
-			_exc584 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: "+err2.Error())
+			_exc625 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing getLocalAssignmentForStorm: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "getLocalAssignmentForStorm", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err583 = thrift.WrapTException(err2)
+				_write_err624 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc584.Write(ctx, oprot); _write_err583 == nil && err2 != nil {
-				_write_err583 = thrift.WrapTException(err2)
+			if err2 := _exc625.Write(ctx, oprot); _write_err624 == nil && err2 != nil {
+				_write_err624 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err583 == nil && err2 != nil {
-				_write_err583 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err624 == nil && err2 != nil {
+				_write_err624 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err583 == nil && err2 != nil {
-				_write_err583 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err624 == nil && err2 != nil {
+				_write_err624 = thrift.WrapTException(err2)
 			}
-			if _write_err583 != nil {
+			if _write_err624 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err583,
+					WriteError:    _write_err624,
 					EndpointError: err,
 				}
 			}
@@ -58066,20 +61701,20 @@ func (p *supervisorProcessorGetLocalAssignmentForStorm) Process(ctx context.Cont
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "getLocalAssignmentForStorm", thrift.REPLY, seqId); err2 != nil {
-		_write_err583 = thrift.WrapTException(err2)
+		_write_err624 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err583 == nil && err2 != nil {
-		_write_err583 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err624 == nil && err2 != nil {
+		_write_err624 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err583 == nil && err2 != nil {
-		_write_err583 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err624 == nil && err2 != nil {
+		_write_err624 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err583 == nil && err2 != nil {
-		_write_err583 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err624 == nil && err2 != nil {
+		_write_err624 = thrift.WrapTException(err2)
 	}
-	if _write_err583 != nil {
+	if _write_err624 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err583,
+			WriteError:    _write_err624,
 			EndpointError: err,
 		}
 	}
@@ -58091,7 +61726,7 @@ type supervisorProcessorSendSupervisorWorkerHeartbeat struct {
 }
 
 func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.Context, seqId int32, iprot, oprot thrift.TProtocol) (success bool, err thrift.TException) {
-	var _write_err585 thrift.TException
+	var _write_err626 thrift.TException
 	args := SupervisorSendSupervisorWorkerHeartbeatArgs{}
 	if err2 := args.Read(ctx, iprot); err2 != nil {
 		iprot.ReadMessageEnd(ctx)
@@ -58152,22 +61787,22 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 					}
 				}
 			}
-			_exc586 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
+			_exc627 := thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "Internal error processing sendSupervisorWorkerHeartbeat: "+err2.Error())
 			if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.EXCEPTION, seqId); err2 != nil {
-				_write_err585 = thrift.WrapTException(err2)
+				_write_err626 = thrift.WrapTException(err2)
 			}
-			if err2 := _exc586.Write(ctx, oprot); _write_err585 == nil && err2 != nil {
-				_write_err585 = thrift.WrapTException(err2)
+			if err2 := _exc627.Write(ctx, oprot); _write_err626 == nil && err2 != nil {
+				_write_err626 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.WriteMessageEnd(ctx); _write_err585 == nil && err2 != nil {
-				_write_err585 = thrift.WrapTException(err2)
+			if err2 := oprot.WriteMessageEnd(ctx); _write_err626 == nil && err2 != nil {
+				_write_err626 = thrift.WrapTException(err2)
 			}
-			if err2 := oprot.Flush(ctx); _write_err585 == nil && err2 != nil {
-				_write_err585 = thrift.WrapTException(err2)
+			if err2 := oprot.Flush(ctx); _write_err626 == nil && err2 != nil {
+				_write_err626 = thrift.WrapTException(err2)
 			}
-			if _write_err585 != nil {
+			if _write_err626 != nil {
 				return false, &thrift.ProcessorError{
-					WriteError:    _write_err585,
+					WriteError:    _write_err626,
 					EndpointError: err,
 				}
 			}
@@ -58176,20 +61811,20 @@ func (p *supervisorProcessorSendSupervisorWorkerHeartbeat) Process(ctx context.C
 	}
 	tickerCancel()
 	if err2 := oprot.WriteMessageBegin(ctx, "sendSupervisorWorkerHeartbeat", thrift.REPLY, seqId); err2 != nil {
-		_write_err585 = thrift.WrapTException(err2)
+		_write_err626 = thrift.WrapTException(err2)
 	}
-	if err2 := result.Write(ctx, oprot); _write_err585 == nil && err2 != nil {
-		_write_err585 = thrift.WrapTException(err2)
+	if err2 := result.Write(ctx, oprot); _write_err626 == nil && err2 != nil {
+		_write_err626 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.WriteMessageEnd(ctx); _write_err585 == nil && err2 != nil {
-		_write_err585 = thrift.WrapTException(err2)
+	if err2 := oprot.WriteMessageEnd(ctx); _write_err626 == nil && err2 != nil {
+		_write_err626 = thrift.WrapTException(err2)
 	}
-	if err2 := oprot.Flush(ctx); _write_err585 == nil && err2 != nil {
-		_write_err585 = thrift.WrapTException(err2)
+	if err2 := oprot.Flush(ctx); _write_err626 == nil && err2 != nil {
+		_write_err626 = thrift.WrapTException(err2)
 	}
-	if _write_err585 != nil {
+	if _write_err626 != nil {
 		return false, &thrift.ProcessorError{
-			WriteError:    _write_err585,
+			WriteError:    _write_err626,
 			EndpointError: err,
 		}
 	}

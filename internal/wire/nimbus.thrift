@@ -750,6 +750,24 @@ service Nimbo extends Nimbus {
     throws (1: AuthorizationException aze)
   void nimboSetDrained(1: string host, 2: bool drained)
     throws (1: AuthorizationException aze)
+  string nimboGetStatus()
+    throws (1: AuthorizationException aze)
+  string nimboGetUsage()
+    throws (1: AuthorizationException aze)
+  // The records from that of firstKey on. An empty list ends the listing.
+  string nimboListBlobs(1: string firstKey, 2: i32 limit)
+    throws (1: AuthorizationException aze)
+  string nimboListDeleted()
+    throws (1: AuthorizationException aze)
+  string nimboGetHistory(1: string key)
+    throws (1: AuthorizationException aze, 2: KeyNotFoundException knf)
+  BeginDownloadResult nimboBeginDownload(1: string key, 2: string revision)
+    throws (1: AuthorizationException aze, 2: KeyNotFoundException knf)
+  // An empty revision is the one that undoes the latest overwrite or delete. The reply has the arguments of nimboRestore.
+  string nimboPlanRestore(1: string key, 2: string revision)
+    throws (1: AuthorizationException aze, 2: KeyNotFoundException knf)
+  void nimboRestore(1: string key, 2: string revision, 3: string asOf)
+    throws (1: AuthorizationException aze, 2: KeyNotFoundException knf)
 }
 
 service Supervisor {

@@ -37,7 +37,7 @@ func (c *Client) Stat(ctx context.Context, key string) (BlobInfo, error) {
 	}, nil
 }
 
-// List returns the keys of all blobs, sorted.
+// List returns the keys of the blobs, sorted. A Nimbo leaves out those that the caller may not read.
 func (c *Client) List(ctx context.Context) ([]string, error) {
 	var keys []string
 	err := c.call(ctx, func(nimbus *conn) error {

@@ -13,7 +13,11 @@ import (
 // All that it writes belongs to one version. If the leader is lost, it resumes that version on the next one, or fails
 // with [ErrChanged] if the blob has been updated since.
 func (c *Client) Download(ctx context.Context, key string, w io.Writer) (int64, error) {
-	d := &download{key: key, w: w}
+	return c.download(ctx, key, w, func(nimbus *conn) (*wire.BeginDownloadResult_, error) { return nimbus.BeginBlobDownload(ctx, key) })
+}
+
+func (c *Client) download(ctx context.Context, key string, w io.Writer, begin func(*conn) (*wire.BeginDownloadResult_, error)) (int64, error) {
+	d := &download{begin: begin, w: w}
 	err := c.retry(ctx, &d.written, func() error {
 		return c.withLeader(ctx, func(nimbus *conn) error { return d.attempt(ctx, nimbus) })
 	})
@@ -21,14 +25,14 @@ func (c *Client) Download(ctx context.Context, key string, w io.Writer) (int64, 
 }
 
 type download struct {
-	key     string
+	begin   func(*conn) (*wire.BeginDownloadResult_, error)
 	w       io.Writer
 	written int64
 	content *wire.BeginDownloadResult_ // what the written bytes belong to
 }
 
 func (d *download) attempt(ctx context.Context, nimbus *conn) error {
-	content, err := nimbus.BeginBlobDownload(ctx, d.key)
+	content, err := d.begin(nimbus)
 	if err != nil {
 		return err
 	}

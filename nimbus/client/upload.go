@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -37,25 +38,51 @@ func (c *Client) Create(ctx context.Context, key string, content io.Reader, opts
 	if err := checkFactor(opts.ReplicationFactor); err != nil {
 		return about("create", key, err)
 	}
+	return about("create", key, c.upload(ctx, key, &source{reader: content}, func(nimbus *conn) (string, error) {
+		return nimbus.BeginCreateBlob(ctx, key, opts.toWire())
+	}))
+}
+
+func (opts CreateOptions) toWire() *wire.SettableBlobMeta {
 	meta := &wire.SettableBlobMeta{Acl: opts.ACL.toWire()}
 	if opts.ReplicationFactor > 0 {
 		meta.ReplicationFactor = new(int32(opts.ReplicationFactor))
 	}
-	return about("create", key, c.upload(ctx, key, content, func(nimbus *conn) (string, error) {
-		return nimbus.BeginCreateBlob(ctx, key, meta)
-	}))
+	return meta
+}
+
+// Put updates the blob, or creates it with the options if there is none, and reports which. It handles failures as
+// [Client.Create] does. If another client creates or deletes the key meanwhile, it starts again, provided that content is an [io.Seeker].
+func (c *Client) Put(ctx context.Context, key string, content io.Reader, opts CreateOptions) (created bool, err error) {
+	const attempts = 5
+	if err := checkFactor(opts.ReplicationFactor); err != nil {
+		return false, about("put", key, err)
+	}
+	src := &source{reader: content}
+	for range attempts {
+		err = c.upload(ctx, key, src, func(nimbus *conn) (string, error) {
+			session, err := nimbus.BeginUpdateBlob(ctx, key)
+			if created = errors.Is(translate(err), ErrNotFound); created {
+				return nimbus.BeginCreateBlob(ctx, key, opts.toWire())
+			}
+			return session, err
+		})
+		if raced := errors.Is(err, ErrExists) || errors.Is(err, ErrNotFound); !raced || !src.rewind() {
+			break
+		}
+	}
+	return created, about("put", key, err)
 }
 
 // Update replaces the content of a blob, or fails with [ErrNotFound]. Readers get the old content until it succeeds.
 // It handles failures as [Client.Create] does.
 func (c *Client) Update(ctx context.Context, key string, content io.Reader) error {
-	return about("update", key, c.upload(ctx, key, content, func(nimbus *conn) (string, error) {
+	return about("update", key, c.upload(ctx, key, &source{reader: content}, func(nimbus *conn) (string, error) {
 		return nimbus.BeginUpdateBlob(ctx, key)
 	}))
 }
 
-func (c *Client) upload(ctx context.Context, key string, content io.Reader, begin func(*conn) (string, error)) error {
-	src := &source{reader: content}
+func (c *Client) upload(ctx context.Context, key string, src *source, begin func(*conn) (string, error)) error {
 	attempt := func(nimbus *conn) error {
 		session, err := begin(nimbus)
 		if err != nil {

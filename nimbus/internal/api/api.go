@@ -13,6 +13,7 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
+	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
@@ -28,6 +29,7 @@ import (
 // Service is what the calls are answered from.
 type Service struct {
 	Settings    *conf.Settings
+	ZK          coord.Client
 	Store       *blobstore.Store
 	Mirror      *blobsync.Mirror
 	Transfers   *upload.Transfers

@@ -114,6 +114,16 @@ var table = map[string]row{
 	"nimboListSupervisors": {auth.ClusterUsers, other, leaderOnly},
 	"nimboSetDrained":      {auth.Admins, other, leaderOnly},
 
+	// Nimbo's own: the store, and blobs' past
+	"nimboGetStatus":     {auth.ClusterUsers, other, 0},
+	"nimboGetUsage":      {auth.ClusterUsers, other, 0},
+	"nimboListBlobs":     {auth.Open, other, 0},
+	"nimboListDeleted":   {auth.Open, other, 0},
+	"nimboGetHistory":    {auth.Open, blobKey, 0},
+	"nimboBeginDownload": {auth.Open, blobKey, 0},
+	"nimboPlanRestore":   {auth.Open, blobKey, 0},
+	"nimboRestore":       {auth.Open, blobKey, 0},
+
 	// Supervisors and workers
 	"getSupervisorAssignments":       {auth.Supervisors, other, leaderOnly | routine},
 	"sendSupervisorWorkerHeartbeats": {auth.Supervisors, other, routine},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -53,6 +54,9 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 		if keys, err = source.keys(ctx); err != nil {
 			return Result{}, err
 		}
+		if keys, err = j.selected(source, keys); err != nil {
+			return Result{}, err
+		}
 	}
 	// Unless the cluster is moving, the source may be another cluster's or from this one's past, so nothing is deleted.
 	moving := before.WithJava()
@@ -67,7 +71,7 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 	err = j.each(ctx, keys, func(ctx context.Context, key string) (bool, error) {
 		return j.importBlob(ctx, source, key, records[key], isJavas)
 	})
-	if err == nil && moving && source != nil {
+	if err == nil && moving && source != nil && len(j.Only) == 0 {
 		err = j.settleAbsent(ctx, source, keys, before.Trace, records, isJavas)
 	}
 	if err != nil {
@@ -76,8 +80,34 @@ func (j *Job) Import(ctx context.Context, source Source, partial bool) (Result, 
 	if !moving && !before.Untouched() {
 		return j.finish(""), nil
 	}
+	if moving && len(j.Only) > 0 && !partial {
+		return j.finish("Nimbo will not serve until all keys are imported. To go on without the rest, import again with --partial."), nil
+	}
 	next, err := j.endImport(ctx, before, partial)
 	return j.finish(next), err
+}
+
+// selected returns the keys that the job is limited to. No key can hold a wildcard, so a key is a pattern for itself.
+func (j *Job) selected(source Source, keys []string) ([]string, error) {
+	if len(j.Only) == 0 {
+		return keys, nil
+	}
+	var selected []string
+	for _, pattern := range j.Only {
+		before := len(selected)
+		for _, key := range keys {
+			if match, err := path.Match(pattern, key); err != nil {
+				return nil, fmt.Errorf("%q: %w", pattern, err)
+			} else if match {
+				selected = append(selected, key)
+			}
+		}
+		if len(selected) == before {
+			return nil, fmt.Errorf("no key in %s matches %q; `storm blobstore list` lists them", source, pattern)
+		}
+	}
+	slices.Sort(selected)
+	return slices.Compact(selected), nil
 }
 
 // beginImport creates the store if there is none, and returns its blobs.

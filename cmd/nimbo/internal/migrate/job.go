@@ -23,6 +23,8 @@ type Job struct {
 	Store  *blobstore.Store
 	ZK     coord.Client
 	DryRun bool
+	// Only limits an import to the keys that match one of these patterns.
+	Only []string
 
 	total, done, bytes atomic.Int64
 
