@@ -45,7 +45,8 @@ type collector struct {
 	mu      sync.Mutex          // held during a collection
 	objects map[string]string   // that each superseded record names, since records never change
 	leases  map[string]sighting // by object
-	copied  timeline            // when commits were seen in the bucket
+	probes  leftProbes
+	copied  timeline // when commits were seen in the bucket
 }
 
 // garbage is what a collection has found.
@@ -91,6 +92,9 @@ func (s *Store) Collect(ctx context.Context, dryRun bool) (Collected, error) {
 		w.removed.add(g.worth())
 	default:
 		if err := w.deleteGarbage(ctx, g); err != nil {
+			return w.removed, err
+		}
+		if err := w.removeLeftProbes(ctx); err != nil {
 			return w.removed, err
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore/internal/bucket"
@@ -55,4 +57,43 @@ func (s *Store) Identify(ctx context.Context) (id string, err error) {
 		err = fmt.Errorf("%w (%w)", err, reset.ErrEmptyBucket)
 	}
 	return s.known().Store, err
+}
+
+// leftProbes is what the collector has seen under probes/, where a crash during a trial leaves an object or an upload.
+type leftProbes struct {
+	seen map[string]bool
+	next time.Time // of the next look
+}
+
+// removeLeftProbes removes what was there at the last look too, which is at least an idle upload's life ago. After a look
+// that finds nothing, the next waits for the retention time, so this costs an idle cluster two requests a day.
+func (w *sweep) removeLeftProbes(ctx context.Context) error {
+	const shortestLife = 30 * time.Second
+	left := &w.collector.probes
+	if time.Now().Before(left.next) {
+		return nil
+	}
+	uploads, err := w.bucket.Unfinished(ctx, bucket.ProbesPrefix)
+	if err != nil {
+		return err
+	}
+	found := map[string]bool{}
+	for _, name := range uploads {
+		found[name] = true
+	}
+	for entry, err := range w.bucket.List(ctx, bucket.ProbesPrefix, "") {
+		if err != nil {
+			return err
+		}
+		found[entry.Name] = true
+	}
+	stale := slices.DeleteFunc(slices.Collect(maps.Keys(found)), func(name string) bool { return !left.seen[name] })
+	pause := max(w.leaseTime, shortestLife)
+	if len(found) == 0 {
+		pause = max(pause, w.retention)
+	}
+	*left = leftProbes{seen: found, next: time.Now().Add(pause)}
+	return w.removeEach(ctx, stale, Collected{}, func(ctx context.Context, name string) error {
+		return errors.Join(w.bucket.Abort(ctx, name), w.bucket.Delete(ctx, name))
+	})
 }

@@ -145,7 +145,7 @@ func (p *probe) create(ctx context.Context) error {
 }
 
 func (p *probe) listAfter(ctx context.Context) error {
-	for entry, err := range p.List(ctx, probesPrefix, p.name[:len(p.name)-1]) {
+	for entry, err := range p.List(ctx, ProbesPrefix, p.name[:len(p.name)-1]) {
 		if err != nil || entry.Name == p.name {
 			return err
 		}

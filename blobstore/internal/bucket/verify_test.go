@@ -29,7 +29,7 @@ func tampered(t *testing.T, config Config, tamper func(*http.Request, http.Round
 // flipping damages the bodies of the next writes, for as many as flips counts. It leaves the trials alone.
 func flipping(t *testing.T, config Config, flips *atomic.Int32) *s3 {
 	return tampered(t, config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if r.Method == http.MethodPut && !strings.Contains(r.URL.Path, probesPrefix) && flips.Add(-1) >= 0 {
+		if r.Method == http.MethodPut && !strings.Contains(r.URL.Path, ProbesPrefix) && flips.Add(-1) >= 0 {
 			body, err := io.ReadAll(r.Body)
 			if err != nil {
 				return nil, err
@@ -84,7 +84,7 @@ func wantMethods(t *testing.T, b *s3, objects, parts method) {
 		t.Errorf("objects are verified by %s and parts by %s, want %s and %s", o, p, objects, parts)
 	}
 	wantNames(t, b, "", "")
-	wantUnfinished(t, b, probesPrefix)
+	wantUnfinished(t, b, ProbesPrefix)
 }
 
 func TestMD5IsUsedOnlyWhereCRC32CFails(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// probesPrefix is outside all that a store lists, so nothing trips over a probe, even one that is left behind.
-	probesPrefix = "probes/"
+	// ProbesPrefix is outside all that a store lists, so nothing trips over a probe, even one that is left behind.
+	ProbesPrefix = "probes/"
 	probeContent = "A test of Nimbo's permissions, which is safe to delete.\n"
 	// tidyTimeout is how long a probe is still being removed after its context has ended.
 	tidyTimeout = 5 * time.Second
@@ -37,7 +37,7 @@ func unfit(guarantee, format string, args ...any) error {
 	return fmt.Errorf("%w %q: %s", ErrUnfit, guarantee, fmt.Sprintf(format, args...))
 }
 
-func newProbeName() string { return probesPrefix + strings.ToLower(rand.Text()) }
+func newProbeName() string { return ProbesPrefix + strings.ToLower(rand.Text()) }
 
 // tidy removes a probe. It also follows a write that failed, which may have happened all the same.
 func tidy(ctx context.Context, name string, remove func(context.Context, string) error) error {
@@ -70,7 +70,7 @@ func (s *s3) tryUploadPrefix(ctx context.Context) (found bool, err error) {
 		return false, err
 	}
 	err = s.retry(ctx, func(ctx context.Context) error {
-		uploads, err := s.uploads(ctx, s.prefix+probesPrefix)
+		uploads, err := s.uploads(ctx, s.prefix+ProbesPrefix)
 		found = slices.ContainsFunc(uploads, func(u minio.ObjectMultipartInfo) bool { return u.Key == s.prefix+name })
 		return err
 	})

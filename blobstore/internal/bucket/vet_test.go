@@ -55,7 +55,7 @@ func TestEveryStorePassesItsProbe(t *testing.T) {
 			t.Log(last)
 			must(t, Learn(t.Context(), b))
 			wantNames(t, b, "", "")
-			wantUnfinished(t, b, probesPrefix)
+			wantUnfinished(t, b, ProbesPrefix)
 		})
 	}
 }

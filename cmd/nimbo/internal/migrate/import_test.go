@@ -168,3 +168,23 @@ func TestTopologiesAloneCallForAnImport(t *testing.T) {
 	must(s.job().Import(t.Context(), nil, true))
 	s.wantServing()
 }
+
+func TestImportOfSomeKeys(t *testing.T) {
+	s := newSite(t)
+	for _, key := range []string{"model-1", "model-2", "other", "words"} {
+		s.javaPut(key, key, everybody)
+	}
+	only := func(partial bool, patterns ...string) (Result, error) {
+		job := s.job()
+		job.Only = patterns
+		return job.Import(t.Context(), s.source(""), partial)
+	}
+	_, err := only(false, "words", "nosuch")
+	drive.Mentions(t, fmt.Sprint(err), `matches "nosuch"`)
+
+	s.wantCounts(must(only(false, "model-*", "model-1")), 2, 0, 0, 0)
+	s.wantRefusal("the last import did not finish")
+	s.wantCounts(must(only(true, "words")), 1, 0, 0, 0)
+	s.wantBlobs(map[string]string{"model-1": "model-1", "model-2": "model-2", "words": "words"})
+	s.wantServing()
+}

@@ -15,7 +15,8 @@ import (
 const (
 	ownersConf       = "conf-of-owner"
 	ownersBolt       = "bolt-of-owner"
-	ownersKey        = "key-of-owner" // of a blob that the reader may read
+	ownersKey        = "key-of-owner"     // of a blob that the reader may read
+	ownersDeleted    = "deleted-of-owner" // likewise
 	ownersContent    = "content-of-owner"
 	ownersCredential = "credential-of-owner"
 	ownersTopology   = "common-1-" // which begins the id
@@ -44,6 +45,8 @@ var reveals = map[string]map[string]string{
 	"getTopologyInfoByNameWithOpts": {ownersBolt: readers, ownersTopology: readers},
 
 	"listBlobs":         {ownersKey: blobReaders, ownersTopology: owners + " supervisor"},
+	"nimboListBlobs":    {ownersKey: blobReaders, ownersTopology: owners + " supervisor"},
+	"nimboListDeleted":  {ownersDeleted: blobReaders},
 	"downloadBlobChunk": {ownersContent: blobReaders},
 	"downloadChunk":     {ownersContent: supervisors},
 }
@@ -59,7 +62,7 @@ func checkRevealed(t *testing.T, method, role string, args, results []any) {
 		return all
 	}
 	sent, got := text(args), text(results)
-	for _, secret := range []string{ownersConf, ownersBolt, ownersKey, ownersContent, ownersCredential, ownersTopology} {
+	for _, secret := range []string{ownersConf, ownersBolt, ownersKey, ownersDeleted, ownersContent, ownersCredential, ownersTopology} {
 		want := slices.Contains(strings.Fields(reveals[method][secret]), role)
 		if found := strings.Contains(got, secret); found != want && !strings.Contains(sent, secret) {
 			t.Errorf("whether %s finds %s in the reply to %s: %t, want %t", role, secret, method, found, want)

@@ -1,6 +1,7 @@
 package security
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	"github.com/nimbo-project/nimbo/internal/test/e2e/drive"
 	"github.com/nimbo-project/nimbo/internal/test/testbed"
 	"github.com/nimbo-project/nimbo/internal/wire"
+	"github.com/nimbo-project/nimbo/nimbus/client"
 )
 
 // Who is allowed. The owner, the reader and the colleague are nimbus.users; the stranger only has a certificate.
@@ -107,6 +109,14 @@ var rules = map[string]rule{
 	"nimboListReleases":    {clusterUsers, name()},
 	"nimboListSupervisors": {clusterUsers, just()},
 	"nimboSetDrained":      {"admin", just(nodeHost, false)},
+	"nimboGetStatus":       {clusterUsers, just()},
+	"nimboGetUsage":        {clusterUsers, just()},
+	"nimboListBlobs":       {everyone, just("", int32(1000))},
+	"nimboListDeleted":     {everyone, just()},
+	"nimboGetHistory":      {blobReaders, name()},
+	"nimboBeginDownload":   {blobReaders, firstRevision(false)},
+	"nimboPlanRestore":     {owners, firstRevision(true)},
+	"nimboRestore":         {owners, firstRevision(true, "9.0")},
 	"nimboRollback":        {owners, afterKill(name(int32(0), int32(0), int32(0)))},
 }
 
@@ -142,6 +152,18 @@ func afterKill(args func(visit) []any) func(visit) []any {
 			testbed.Eventually(v.t, drive.Patience, "a release", func() bool { return len(v.owner.Releases(v.name)) == 1 && !v.owner.Releases(v.name)[0].Running })
 		}
 		return args(v)
+	}
+}
+
+// firstRevision gives the blob's key and first revision. It can replace that content first, unless all calls share it.
+func firstRevision(replace bool, rest ...any) func(visit) []any {
+	return func(v visit) []any {
+		var history []client.BlobRevision
+		drive.Must(v.t, json.Unmarshal([]byte(must(v.owner.Own().NimboGetHistory(v.t.Context(), v.name))(v.t)), &history))
+		if replace && v.name != "common" {
+			v.owner.Update(v.name, []byte("replaced"))
+		}
+		return append([]any{v.name, history[0].Revision}, rest...)
 	}
 }
 
@@ -247,6 +269,8 @@ func TestEveryCallForEveryRole(t *testing.T) {
 	node := drive.StartSupervisor(t, cluster.ZK, drive.SupervisorConfig{ID: "node", Host: nodeHost, Slots: 1, Storm1: true})
 	common := newProperty(t, owner, "common")
 	putShared(t, owner, ownersKey)
+	putShared(t, owner, ownersDeleted)
+	drive.Must(t, owner.DeleteBlob(t.Context(), ownersDeleted))
 	testbed.Eventually(t, drive.Patience, "a worker", func() bool { return len(node.Workers(common.id)) == 1 })
 	each := func(allowed bool, do func(method, role string)) {
 		for _, method := range methods {
