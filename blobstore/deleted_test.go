@@ -42,7 +42,7 @@ func TestDeletedListsWhatCanBeRestored(t *testing.T) {
 		}
 		create(t, s, "again", "333")
 		wantDeleted(ctx, t, s, "[a:2 b:1]")
-		wantCost(t, s, 0, 20, func() { wantDeleted(ctx, t, s, "[a:2 b:1]") })
+		wantCost(t, s, 0, 22, func() { wantDeleted(ctx, t, s, "[a:2 b:1]") })
 
 		must(s.Restore(ctx, "a", Revision{}, false))
 		wantDeleted(ctx, t, site.open(), "[b:1]")

@@ -194,7 +194,7 @@ func TestOutcomesOfDeploysAndWaits(t *testing.T) {
 		"turning back": {"rollback words", "", []any{turned, named("words-1", "starting", "rolling back", "failed")}, 0,
 			"Turning back the deploy of words\n* rolling back: Text.\n" + failed + "Topology words carries on as words-1\n", "words 0 -1 -1"},
 		"killed while turning back": {"rollback words", "", []any{turned, nil}, 1,
-			"Turning back*\n* rolling back: Text.\nnimbo: *no such topology is running\n", "words 0 -1 -1"},
+			"Turning back*\n* rolling back: Text.\nnimbo: *no such topology is running; *\n", "words 0 -1 -1"},
 		"release 0": {"rollback words --to 0", "", nil, 1, "nimbo: *not a whole number from 1*\n", ""},
 
 		"healthy": {"wait words", "", []any{trouble, trouble, named("words-2", "probation"), named("words-2", "done")}, 0,
@@ -202,7 +202,7 @@ func TestOutcomesOfDeploysAndWaits(t *testing.T) {
 		"timeout": {"wait words --timeout 3", "", []any{trouble}, 1,
 			"* words: trouble*\nnimbo: \"words\" is not healthy after 3s; the last verdict was trouble: it lacks slots\n", ""},
 		"gone":        {"wait words --for gone --timeout 5m", "", []any{trouble, nil}, 0, "* words: trouble*\n* words: gone\n", ""},
-		"not running": {"wait words", "", []any{nil}, 1, "nimbo: wait for \"words\": no such topology is running\n", ""},
+		"not running": {"wait words", "", []any{nil}, 1, "nimbo: wait for \"words\": no such topology is running; *\n", ""},
 		"bad goal":    {"wait words --for ever", "", nil, 1, "nimbo: *expected healthy or gone*\n", ""},
 		"bad timeout": {"wait words --timeout 0", "", nil, 1, "nimbo: *expected a positive time*\n", ""},
 	} {

@@ -24,7 +24,7 @@ func releasesCommand(g *globals) *cobra.Command {
 			case *asJSON:
 				return printJSON(cmd.OutOrStdout(), append([]client.Release{}, releases...))
 			case len(releases) == 0:
-				cmd.PrintErrf("No releases of %s.\n", printable(args[0]))
+				cmd.PrintErrf("No releases of %s; `nimbo list` lists the topologies.\n", printable(args[0]))
 				return nil
 			}
 			rows := [][]any{{"RELEASE", "ID", "VERSION", "OWNER", "SUBMITTED", "ENDED", "JAR", "STATE"}}
