@@ -13,6 +13,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
 	"github.com/nimbo-project/nimbo/nimbus/internal/election"
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
@@ -59,9 +60,12 @@ func newService(parts leader.Parts, latchZK coord.Client) (*service, error) {
 	s.registry = election.NewRegistry(parts.ZK, s.latch, self, parts.Log)
 	s.role = leader.NewRole(parts, s.registry)
 	s.api = &api.Service{
-		Settings: settings, ZK: parts.ZK, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
+		Settings: settings, Store: parts.Store, Mirror: parts.Mirror, Transfers: parts.Transfers,
 		State: parts.State, Definitions: parts.Definitions, Guard: parts.Guard(), Role: s.role, Registry: s.registry,
 		Policy: policy, Pools: parts.Pools, AccessLog: accessLog, Metrics: parts.Metrics, Started: s.started, Await: s.awaitHandover,
+		Status: func(ctx context.Context) (*status.Status, error) {
+			return status.Read(ctx, parts.Store, parts.ZK, parts.Manifests)
+		},
 	}
 	return s, nil
 }

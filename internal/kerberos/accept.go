@@ -60,7 +60,7 @@ func (a *Acceptor) Accept(token []byte, from net.IP) (_ *Context, err error) {
 	}
 	var request messages.APReq
 	if err := request.Unmarshal(data); err != nil {
-		return nil, fmt.Errorf("the request is malformed: %.200s", err)
+		return nil, fmt.Errorf("the request is malformed: %.200s", err.Error())
 	}
 	if err := a.open(&request.Ticket); err != nil {
 		return nil, err

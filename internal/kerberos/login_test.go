@@ -128,7 +128,7 @@ func TestJavaUsesARenewedTicketAfterTheFirstHasExpired(t *testing.T) {
 	java.Stderr = t.Output()
 	in, out := must(java.StdinPipe()), bufio.NewScanner(must(java.StdoutPipe()))
 	must(0, java.Start())
-	defer java.Wait()
+	defer func() { _ = java.Wait() }()
 	defer in.Close()
 
 	out.Scan()

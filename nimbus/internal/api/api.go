@@ -13,7 +13,6 @@ import (
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/conf"
-	"github.com/nimbo-project/nimbo/internal/coord"
 	"github.com/nimbo-project/nimbo/internal/metrics"
 	"github.com/nimbo-project/nimbo/internal/wire"
 	"github.com/nimbo-project/nimbo/nimbus/internal/auth"
@@ -21,6 +20,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/leader"
 	"github.com/nimbo-project/nimbo/nimbus/internal/report"
 	"github.com/nimbo-project/nimbo/nimbus/internal/state"
+	"github.com/nimbo-project/nimbo/nimbus/internal/status"
 	"github.com/nimbo-project/nimbo/nimbus/internal/stored"
 	blobsync "github.com/nimbo-project/nimbo/sync"
 	"github.com/nimbo-project/nimbo/upload"
@@ -29,7 +29,6 @@ import (
 // Service is what the calls are answered from.
 type Service struct {
 	Settings    *conf.Settings
-	ZK          coord.Client
 	Store       *blobstore.Store
 	Mirror      *blobsync.Mirror
 	Transfers   *upload.Transfers
@@ -43,6 +42,8 @@ type Service struct {
 	AccessLog   *AccessLog
 	Metrics     *metrics.Nimbus
 	Started     time.Time
+	// Status reads the state of the Nimbuses and the store.
+	Status func(context.Context) (*status.Status, error)
 	// Await returns once this Nimbus may answer calls, or with why it may not.
 	Await func(context.Context) error
 

@@ -11,7 +11,7 @@ import (
 // NimboGetStatus tells a confined caller which topologies have a problem, and not what it is, since that names blobs.
 func (handlers) NimboGetStatus(ctx context.Context) (string, error) {
 	return answerJSON(ctx, "", func(c *call) (*status.Status, error) {
-		s, err := status.Read(ctx, c.Store, c.ZK, c.Guard.Manifests)
+		s, err := c.Status(ctx)
 		if err == nil && c.Policy.Confined(c.ctx, c.caller) {
 			for i := range s.Topologies {
 				s.Topologies[i].Problem = "it is missing or lacks blobs; an admin can see more"
