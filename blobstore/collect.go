@@ -15,13 +15,14 @@ import (
 	"github.com/nimbo-project/nimbo/internal/crashpoint"
 )
 
-// Collection is safe beside writers, and beside other collectors, because of its order:
+// Collection deletes the objects and records that are no longer needed. The order of its steps makes it safe beside
+// writers and other collectors:
 //
-//  1. It moves the horizon. From then on a new record can only point at an object that is leased, current, or was
-//     replaced after the horizon.
-//  2. It lists the objects, then reads the leases, then the records. An object has its lease before its first byte and
-//     trades it for a record in one transaction, so one that is listed and has neither will never have either.
-//  3. It deletes objects, then each key's records from the oldest. What a crash leaves is still a true history.
+//  1. It moves the horizon, the revision up to which replaced content can no longer be restored. From then on, a new
+//     record can only point at an object that is leased, is current, or was replaced after the horizon.
+//  2. It lists the objects, then reads the leases, then the records. An object gets its lease before its first byte, and
+//     exchanges it for a record in one transaction. So a listed object that has neither will never be used.
+//  3. It deletes objects, and then each key's records, oldest first. If it crashes, each key's newest record is still right.
 
 var errOvertaken = errors.New("another collection has moved the horizon further")
 

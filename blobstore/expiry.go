@@ -7,9 +7,11 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 )
 
-// No one wrong clock ends a lease early. A lease has expired when this process has watched it go unrenewed for its whole
-// length. A process that has not been watching needs two clocks to agree: its own, that the time which the writer gave
-// has passed, and ZooKeeper's, that the node has not been written for that length.
+// A single wrong clock must not end a lease early. So a lease has expired only in one of two cases:
+//
+//   - This process has watched it go unrenewed for its whole length.
+//   - Two clocks agree. By this process's clock, the expiry time that the writer gave has passed. By ZooKeeper's, the node
+//     has not been written for the lease's length.
 
 // longOverdue is far more than two clocks can differ while both machines use S3, which allows each 15 minutes.
 const longOverdue = 24 * time.Hour

@@ -13,14 +13,15 @@ import (
 	"github.com/nimbo-project/nimbo/internal/coord"
 )
 
-// An upload whose bytes the bucket already has shares that object, its twin, instead of writing another.
+// If the bucket already has an object with an upload's bytes, the upload shares that object, called its twin, instead of
+// writing another. Three conditions make that safe:
 //
 //   - The twin is read back and compared with the upload, byte for byte. So it is neither missing nor damaged, and nobody
 //     gets content that they have not sent.
-//   - It is encrypted as a new object would be.
-//   - The commit requires that some key still has it. An object that is current at a commit is safe from the collector.
+//   - The twin is encrypted as a new object would be.
+//   - The commit requires that some key still points at the twin, so the collector cannot have deleted it.
 //
-// If any of that fails, the upload is written as if it had no twin.
+// If any of them fails, the upload is written as a new object.
 
 const blockSize = 128 << 10
 

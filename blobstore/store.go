@@ -1,9 +1,12 @@
 // Package blobstore keeps blobs in a bucket and their state in ZooKeeper.
 //
+// A blob's bytes are an object in the bucket. A record says which object a key has, and a commit writes new records. The
+// head is the ZooKeeper node that holds the number of the latest commit. docs/architecture.md defines the other terms.
+//
 // Three rules give the order of every write:
 //
-//   - Content is in the bucket before a record points at it, and never changes.
-//   - Each commit is one ZooKeeper transaction that advances the head, so the head orders them all.
+//   - An object is in the bucket before a record points at it, and never changes.
+//   - Each commit is one ZooKeeper transaction that advances the head, so all commits have a single order.
 //   - A commit is acknowledged only when its record is in the bucket too, so the bucket alone can rebuild the store.
 //
 // The package is exported for Nimbo's own use; programs should use nimbus/client.

@@ -1,4 +1,5 @@
-// Package coord is the small part of ZooKeeper that Nimbo needs, on a real ensemble or embedded in the process.
+// Package coord offers the ZooKeeper operations that Nimbo needs. It has two implementations: a client for a real
+// ensemble, and a database inside the process for `nimbo dev`.
 package coord
 
 import (

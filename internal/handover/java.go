@@ -1,8 +1,8 @@
-// Package handover tells whether a cluster's blobs are with a Java Nimbus or with Nimbo. A Nimbus, an import and an
-// export all go by it.
+// Package handover tells whether a Java Nimbus or Nimbo has the current version of a cluster's blobs. Start-up, import and
+// export all depend on the answer.
 //
-// Topologies need no moving, since both keep them in the same ZooKeeper nodes. Blobs do, and Nimbo must not serve
-// while a Java Nimbus has newer ones.
+// Topologies do not have to be moved, since both kinds of Nimbus keep them in the same ZooKeeper nodes. Blobs do, and
+// Nimbo must not serve while a Java Nimbus has newer ones.
 package handover
 
 import (

@@ -1,5 +1,5 @@
-// Package javaobject reads and writes as much of Java's object serialization as a Kerberos ticket uses: objects whose fields
-// are objects, and arrays of bytes or booleans. It runs no code of theirs.
+// Package javaobject reads and writes the part of Java's object serialization that a Kerberos ticket uses: objects whose
+// fields are objects, and arrays of bytes or booleans. It treats them as data, and never runs code that a stream names.
 package javaobject
 
 import (

@@ -1,7 +1,7 @@
 // Package kerberos accepts and makes Kerberos logins, and renews the tickets that topologies carry. It is the only user of
-// gokrb5, whose types stay inside. That library panics on some malformed input, so each way into it is guarded.
+// gokrb5, and exposes none of that library's types. gokrb5 panics on some malformed input, so every call into it recovers.
 //
-// No error of this package holds a key.
+// No error from this package contains a key.
 package kerberos
 
 import (

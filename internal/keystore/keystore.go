@@ -1,5 +1,5 @@
-// Package keystore makes TLS configurations from PKCS12, JKS and PEM files. Each handshake uses the files as they are
-// then. A file that has been replaced by a broken one is logged, and its last good content stays in use.
+// Package keystore makes TLS configurations from PKCS12, JKS and PEM files. Each handshake uses the files' current content.
+// If a file is replaced by a broken one, that is logged and the last good content stays in use.
 package keystore
 
 import (

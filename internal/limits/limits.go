@@ -1,4 +1,4 @@
-// Package limits names what Nimbo refuses past a limit, and sizes budgets from the memory that the process may use.
+// Package limits names Nimbo's limits, and sizes its memory budgets from the memory that the process may use.
 // docs/limits.md lists the limits.
 package limits
 

@@ -1,4 +1,4 @@
-// Package loop runs background work that has to outlive its own failures.
+// Package loop runs background work that has to keep going after it fails.
 package loop
 
 import (

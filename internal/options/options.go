@@ -1,4 +1,4 @@
-// Package options holds the settings that are no part of package conf's exported API.
+// Package options holds the settings that are kept out of package conf's exported API.
 package options
 
 import "time"

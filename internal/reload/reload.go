@@ -1,4 +1,4 @@
-// Package reload keeps what is read from files up to date, for keys and certificates that are rotated.
+// Package reload reads files again when they change, so that keys and certificates can be rotated without a restart.
 package reload
 
 import (

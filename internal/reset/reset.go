@@ -1,4 +1,4 @@
-// Package reset removes from ZooKeeper what Nimbo knows of a store whose bucket is lost.
+// Package reset deletes Nimbo's nodes from ZooKeeper after the bucket has been lost, so that a new store can be made.
 package reset
 
 import (

@@ -1,7 +1,7 @@
-// Package rpc carries Thrift calls over TCP as Storm does: binary protocol, one message in each frame. A
-// SASL login may come first; TLS has no frames.
+// Package rpc carries Thrift calls over TCP as Storm does: in the binary protocol, with one message in each frame. A
+// connection may begin with a SASL login. Over TLS, messages are not framed.
 //
-// The server bounds frames, connections and memory, and survives whatever a client or a handler does.
+// The server limits frame sizes, connections and memory, and survives whatever a client or a handler does.
 package rpc
 
 import (

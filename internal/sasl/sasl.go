@@ -1,5 +1,5 @@
 // Package sasl has the SASL mechanisms that Storm and ZooKeeper use, and reads the JAAS files that
-// configure them. No error of this package holds a password.
+// configure them. No error from this package contains a password.
 package sasl
 
 import (

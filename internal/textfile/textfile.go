@@ -1,4 +1,4 @@
-// Package textfile turns the files that users write into text. Nothing else in Nimbo decodes one.
+// Package textfile decodes the text files that users write, such as storm.yaml. No other package handles their encodings.
 package textfile
 
 import (

@@ -3,7 +3,7 @@
 // Names are slash-separated paths of printable ASCII under the store's prefix. No segment starts with a dot, and no
 // object's name may be the directory of another. A write is visible to every read and listing once it returns.
 //
-// Every call is bounded: it retries passing faults for a few seconds, gives up on a stalled server, and returns the
+// No call blocks for ever: it retries transient faults for a few seconds, gives up on a stalled server, and returns the
 // context's error soon after the context ends.
 package bucket
 

@@ -1,5 +1,5 @@
-// Package problems makes placement problems and checks their solutions. It shares no code with the scheduler, and goes
-// only by the rules in docs/scheduling.md.
+// Package problems generates placement problems and checks their solutions. It shares no code with the scheduler, and uses
+// only the rules in docs/scheduling.md and docs/schedulers.md.
 package problems
 
 import (

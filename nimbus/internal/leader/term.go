@@ -1,7 +1,8 @@
-// Package leader is what only the leading Nimbus does: it takes topologies in, schedules them, watches their
-// workers, keeps their manifests and cleans up after them.
+// Package leader does the work of the leading Nimbus: it accepts topologies, schedules them, watches their workers, keeps
+// their manifests up to date and cleans up after them.
 //
-// The decisions are made in the pure packages lifecycle and schedule. This package feeds them, and does their writes.
+// The pure packages lifecycle and schedule make the decisions. This package gives them their input, and makes the writes
+// that they return.
 package leader
 
 import (

@@ -1,5 +1,5 @@
-// Package preflight tries what a Nimbus needs in order to start. It serves nothing, changes no state and takes no
-// lock, so it is safe beside a running Nimbus of either kind.
+// Package preflight is `nimbo nimbus --check`, which tests what a Nimbus needs in order to start. It serves nothing, leaves
+// no state behind and takes no lock, so it is safe beside a running Nimbo or Java Nimbus.
 package preflight
 
 import (

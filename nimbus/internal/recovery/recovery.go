@@ -1,8 +1,8 @@
 // Package recovery brings topologies back from their manifests, after ZooKeeper has been lost or restored from a snapshot.
 //
-// A recovery of the blobs begins a new generation of the store. A manifest from an earlier one is then newer than what
-// ZooKeeper has, and leaders leave it alone. Recovering a topology commits its manifest again, in one transaction with
-// its nodes. So each is either done or untouched, and an interrupted recovery can simply be run again.
+// Recovering the blobs begins a new generation of the store. A manifest from an earlier generation may know more than
+// ZooKeeper does, so leaders leave it alone. Recovering a topology commits its manifest again, in one transaction with
+// its ZooKeeper nodes. So each topology is either recovered or untouched, and an interrupted recovery can be run again.
 package recovery
 
 import (

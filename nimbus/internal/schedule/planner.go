@@ -1,8 +1,9 @@
 // Package schedule decides where executors run. A round is a deterministic function of a snapshot and a time, and does no I/O.
 //
-// Every round does the same: it surveys the topologies, keeps the blacklist, turns workers into assignments, evicts and
-// drains. A [policy] decides only who is served in what order, and on which nodes. It fills those in one of two ways:
-// [spread] deals executors over a number of slots, and package pack fits them by their resources.
+// Under every scheduler, a round examines the topologies, updates the blacklist, turns workers into assignments, and
+// handles evictions and drains. A [policy] decides only the order of the topologies, and which nodes each may use. It fills
+// those nodes in one of two ways: [spread] distributes executors over a number of slots, and package pack fits them by
+// their resources.
 package schedule
 
 import (

@@ -1,4 +1,4 @@
-// Package stored reads and writes what the blob store holds of topologies.
+// Package stored reads and writes topologies' data in the blob store: their jars, code, confs, manifests and releases.
 package stored
 
 import (

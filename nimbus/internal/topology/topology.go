@@ -1,8 +1,8 @@
 // Package topology holds the values that describe a topology, and the rules for them.
 //
-// It checks and normalises submitted topologies, and derives from a stored one what Storm's workers also derive: the
-// system components, the task numbers and the executors. Nothing detects a disagreement with the workers, so these
-// rules are Storm's exactly. Its only I/O is to read the files of other Storm versions.
+// It validates and normalises submitted topologies. From a stored topology it derives the system components, the task
+// numbers and the executors. Storm's workers derive those too, and nothing would detect a disagreement, so the rules have
+// to match Storm's exactly. The package's only I/O is to read the files of other Storm versions.
 package topology
 
 import (

@@ -1,2 +1,2 @@
-// Package monitoring tests what a running Nimbo shows of itself: its probes, metrics, log and dashboard.
+// Package monitoring tests a running Nimbo's probes, metrics, log and dashboard.
 package monitoring

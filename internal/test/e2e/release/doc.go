@@ -1,3 +1,3 @@
-// Package release tests what this tree owes to the latest release: the error phrases that its clients match, and a
-// rolling upgrade from its binary and back.
+// Package release tests compatibility with the latest release: the error phrases that its clients match, and a rolling
+// upgrade from its binary and back.
 package release

@@ -1,8 +1,9 @@
-// Package pack fits one topology's executors into workers, and the workers onto nodes. It knows amounts and rules, and
-// nothing of Storm, ports or other topologies.
+// Package pack fits one topology's executors into workers, and the workers onto nodes. It works with amounts of resources
+// and placement rules, and knows nothing of Storm, ports or other topologies.
 //
-// Place first fills node after node in several greedy styles, and keeps the best result. Only if they all fail does it
-// search, and then repair, within a number of steps. All go through [site], which alone knows the hard rules.
+// Place first fills the nodes one by one with several greedy heuristics, and keeps the best result. If they all fail, it
+// searches, and then tries to repair a partial placement, within a fixed number of steps. Every method places executors
+// through [site], which is the only type that enforces the hard rules.
 package pack
 
 import (
