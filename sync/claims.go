@@ -49,6 +49,8 @@ type report struct {
 	Member
 	// Declined has the needed objects that it should hold and cannot for now, the newest first.
 	Declined []claim `json:"declined,omitempty"`
+	// Lost has the objects that it has found missing or damaged in the bucket.
+	Lost []string `json:"lost,omitempty"`
 }
 
 // declines reports whether it is no use to wait for this member to fetch the object.

@@ -96,6 +96,9 @@ func (m *Mirror) endFetch(c *localCopy, f *fetch, err error) {
 	m.dir.removeTemp(f.file.Name())
 	m.drop(c)
 	m.setBack(c.object)
+	if errors.Is(err, blobstore.ErrCorrupt) {
+		m.setLost(c.object, true)
+	}
 	m.changed.Raise()
 }
 

@@ -1,5 +1,6 @@
-// Package blobsync keeps a Nimbus's local copies of blobs. The directory is a cache: it can be wiped at any time, and
-// a blob that it cannot hold is served straight from the bucket.
+// Package blobsync keeps a Nimbus's local copies of blobs, which together are its mirror. Their directory is a cache: it
+// can be wiped at any time, and a blob that it cannot hold is served straight from the bucket. Each Nimbus reports in
+// ZooKeeper which copies it has, and which contents it has found missing from the bucket.
 //
 // The package is exported for Nimbo's own use; programs should use nimbus/client.
 package blobsync
@@ -154,6 +155,7 @@ func (m *Mirror) add(object string, size int64) *localCopy {
 // complete marks a copy whose file has just been given its final name. It needs the lock.
 func (m *Mirror) complete(c *localCopy, info os.FileInfo) {
 	c.fetch, c.recent, c.completed, c.verified = nil, m.recency.PushFront(c), time.Now(), info.ModTime()
+	m.setLost(c.object, false)
 	m.touch(c.object)
 	m.changed.Raise()
 }

@@ -148,6 +148,9 @@ func (r *Reader) next(ctx context.Context, p []byte) ([]byte, error) {
 	}
 	r.crc, r.offset = crc, r.offset+int64(len(p))
 	if r.Left() == 0 {
+		if r.remote != nil {
+			r.setLost(false)
+		}
 		r.Close()
 	}
 	return p, nil
@@ -245,7 +248,10 @@ func (r *Reader) fillFromBucket(ctx context.Context, p []byte) error {
 		r.closeRemote() // the next call starts again at the offset
 	}
 	if errors.Is(err, io.EOF) { // which a caller could take for the end of the content
-		return mismatch(r.content)
+		err = mismatch(r.content)
+	}
+	if errors.Is(err, blobstore.ErrCorrupt) {
+		r.setLost(true)
 	}
 	return err
 }

@@ -183,7 +183,7 @@ func (r *reconciler) pass(ctx context.Context) (due time.Time, err error) {
 		r.review(object, began)
 	}
 	r.requeue(free)
-	own := report{Declined: r.declined(free), Member: Member{
+	own := report{Declined: r.declined(free), Lost: r.lostObjects(), Member: Member{
 		Address: r.self, Revision: snapshot.Revision, Scanned: r.scanned.UTC().Truncate(time.Second), Problem: r.currentProblem(),
 		Copies: len(r.holdings.sizes), Bytes: r.holdings.bytes, Missing: len(r.missing),
 	}}

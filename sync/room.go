@@ -40,13 +40,16 @@ var (
 type setback struct {
 	pause time.Duration // after the next one
 	retry time.Time
+	lost  bool // the bucket lacks its content
 }
 
 // setBack delays the next fetch of an object: not at all the first time, and then for twice as long each time. It
 // needs the lock.
 func (m *Mirror) setBack(object string) {
-	pause := m.setbacks[object].pause
-	m.setbacks[object] = setback{pause: min(max(2*pause, time.Second), maxBackoff), retry: time.Now().Add(pause)}
+	s := m.setbacks[object]
+	s.retry = time.Now().Add(s.pause)
+	s.pause = min(max(2*s.pause, time.Second), maxBackoff)
+	m.setbacks[object] = s
 }
 
 // admit returns the copies to evict for a fetch, or why it cannot start now. Free is the disk's space. It needs the lock.
