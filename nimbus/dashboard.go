@@ -86,3 +86,23 @@ func (d dashboardSource) Releases(ctx context.Context, name string) ([]stored.Ve
 func (d dashboardSource) ReleasedNames(ctx context.Context) ([]string, error) {
 	return d.s.Versions().Names(ctx)
 }
+
+func (d dashboardSource) Head(ctx context.Context) (blobstore.Revision, error) {
+	return d.s.Store.Head(ctx)
+}
+
+func (d dashboardSource) Deleted(ctx context.Context) ([]blobstore.Deletion, error) {
+	return d.s.Store.Deleted(ctx)
+}
+
+func (d dashboardSource) Lost(ctx context.Context) (map[string]bool, error) {
+	return d.s.Mirror.Lost(ctx)
+}
+
+func (d dashboardSource) Hosts(ctx context.Context) (dashboard.Hosts, error) {
+	if term := d.s.role.Term(); term != nil {
+		return dashboard.Hosts{Drained: term.Scheduler.DrainedHosts(), Blacklisted: term.Scheduler.Blacklisted}, nil
+	}
+	drained, err := d.s.State.Drained(ctx)
+	return dashboard.Hosts{Drained: drained}, err
+}

@@ -3,21 +3,14 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-const (
-	blobsPerPage = 50
-	historyWait  = time.Minute
-	maxHistory   = 100
-)
+const blobsPerPage = 50
 
 // orders has the orders of a list of blobs other than by key, which is how they come.
 var orders = map[string]func(a, b *blobstore.Record) int{
@@ -33,6 +26,8 @@ type blobRow struct {
 	Factor  int
 	Lacking []struct{} // one for each further Nimbus that should hold it
 	Users   []*topology.Topology
+	// Lost is set if a Nimbus has found its content missing or damaged in the bucket.
+	Lost bool
 }
 
 // visibleRecords leaves out the store's own keys. That of an anonymous user's jar is all it takes to submit the jar.
@@ -57,6 +52,10 @@ func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, top
 	if err != nil {
 		return nil, err
 	}
+	lost, err := d.source.Lost(ctx)
+	if err != nil {
+		return nil, err
+	}
 	users := map[string][]*topology.Topology{}
 	for _, t := range topologies {
 		for _, key := range t.Keys() {
@@ -67,7 +66,7 @@ func (d *dashboard) rowsOf(ctx context.Context, records []*blobstore.Record, top
 	for i, r := range records {
 		factor := cmp.Or(max(int(r.Replication), 0), d.settings.Store.Replication)
 		lacking := make([]struct{}, max(min(factor, live)-len(holders[i]), 0))
-		rows[i] = blobRow{Record: r, Holders: holders[i], Factor: factor, Lacking: lacking, Users: users[r.Key]}
+		rows[i] = blobRow{Record: r, Holders: holders[i], Factor: factor, Lacking: lacking, Users: users[r.Key], Lost: lost[r.Object]}
 	}
 	return rows, nil
 }
@@ -85,6 +84,8 @@ type blobsData struct {
 	Paging paging
 	Bytes  int64 // of the matches
 	Rows   []blobRow
+	// Deleted is set on the first page of a search. It is slow in a large store, so it sends the page so far before it begins.
+	Deleted func() deletedList
 }
 
 func (d *dashboard) blobs(ctx context.Context, r request) (page, error) {
@@ -98,79 +99,12 @@ func (d *dashboard) blobs(ctx context.Context, r request) (page, error) {
 	}
 	shown, paging := paginate(r, len(records), matches, blobsPerPage)
 	rows, err := d.rowsWithUsers(ctx, shown...)
-	return page{template: "blobs", Title: "Blobs", Data: blobsData{paging, totalsOf(matches).Bytes, rows}}, err
-}
-
-type blobData struct {
-	Key       string
-	Blob      *blobRow // nil if the key has none
-	Retention time.Duration
-	// History is slow in a large store, so it sends the page so far before it begins.
-	History func() history
-}
-
-// blob also serves a key that has been deleted, for its history.
-func (d *dashboard) blob(ctx context.Context, r request) (page, error) {
-	key := r.param("key")
-	if err := blobstore.CheckKey(key); err != nil {
-		return notFound("No such blob", err), nil
-	}
-	records, err := d.source.Records(ctx)
-	if err != nil {
-		return page{}, err
-	}
-	data := blobData{Key: key, Retention: d.settings.Store.Retention, History: func() history {
-		_ = r.flush() // a client that has gone ends the context too
-		return d.history(r.Context(), key)
-	}}
-	if record := find(records, key); record != nil {
-		rows, err := d.rowsWithUsers(ctx, record)
-		if err != nil {
-			return page{}, err
+	data := blobsData{Paging: paging, Bytes: totalsOf(matches).Bytes, Rows: rows}
+	if paging.Query != "" && paging.Number == 1 {
+		data.Deleted = func() deletedList {
+			_ = r.flush() // a client that has gone ends the context too
+			return d.deletedMatches(r, deletedInSearch)
 		}
-		data.Blob = &rows[0]
 	}
-	return page{template: "blob", Title: key, Data: data}, nil
-}
-
-type history struct {
-	Changes []change // newest first
-	Older   int      // that are not shown
-	Problem error
-}
-
-type change struct {
-	*blobstore.Record
-	What string
-}
-
-func (d *dashboard) history(ctx context.Context, key string) history {
-	ctx, cancel := context.WithTimeout(ctx, historyWait)
-	defer cancel()
-	select {
-	case d.listing <- struct{}{}:
-		defer func() { <-d.listing }()
-	case <-ctx.Done():
-		return history{Problem: fmt.Errorf("other histories were being read for %s", historyWait)}
-	}
-	records, err := d.source.History(ctx, key)
-	if err != nil && !errors.Is(err, blobstore.ErrNotFound) {
-		return history{Problem: err}
-	}
-	h := history{Older: max(len(records)-maxHistory, 0)}
-	for i := len(records) - 1; i >= h.Older; i-- {
-		what := "Content changed"
-		switch r := records[i]; {
-		case r.Deleted:
-			what = "Deleted"
-		case i == 0: // what came before may have been collected
-			what = "Oldest kept"
-		case records[i-1].Deleted:
-			what = "Created"
-		case records[i-1].SHA256 == r.SHA256:
-			what = "Same content"
-		}
-		h.Changes = append(h.Changes, change{records[i], what})
-	}
-	return h
+	return page{template: "blobs", Title: "Blobs", Data: data}, err
 }

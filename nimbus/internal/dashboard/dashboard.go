@@ -1,4 +1,6 @@
-// Package dashboard serves read-only pages about a cluster. They are rendered on the server, and have no script.
+// Package dashboard serves read-only pages about a cluster's Nimbuses, blobs, topologies and supervisors. The pages are
+// rendered on the server, and have no script. They have no login either, so they show nothing that could be a secret: no
+// blob's content, none of Nimbo's own keys, and no text that a topology's code has reported.
 package dashboard
 
 import (
@@ -7,6 +9,7 @@ import (
 	"html/template"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/nimbo-project/nimbo/blobstore"
@@ -34,9 +37,16 @@ type Source interface {
 	// Records returns a slice that the caller owns, in key order. It is asked on every page, so it has to be cheap.
 	Records(ctx context.Context) ([]*blobstore.Record, error)
 	History(ctx context.Context, key string) ([]*blobstore.Record, error)
+	// Head returns the revision of the latest commit.
+	Head(ctx context.Context) (blobstore.Revision, error)
+	// Deleted returns the keys that can be restored, in a slice that the caller owns. It lists the bucket's records.
+	Deleted(ctx context.Context) ([]blobstore.Deletion, error)
+	// Lost returns the objects that a Nimbus has found missing or damaged in the bucket.
+	Lost(ctx context.Context) (map[string]bool, error)
 	// Holders returns the Nimbuses that have each content on disk, and how many are live.
 	Holders(ctx context.Context, contents ...blobstore.Content) (holders [][]string, live int, err error)
 	Topologies() topology.Source
+	Hosts(ctx context.Context) (Hosts, error)
 	// Releases returns a name's releases, newest first, with its running version among them.
 	Releases(ctx context.Context, name string) ([]stored.Version, error)
 	// ReleasedNames returns the names that have releases, sorted, in a slice that the caller owns.
@@ -49,7 +59,9 @@ type dashboard struct {
 	self     string
 	log      *slog.Logger
 	pages    *template.Template
-	listing  chan struct{} // held while a history is read, which lists all of the bucket's records
+
+	listing   chan struct{} // held while a page lists the bucket's records
+	deletions deletions     // guarded by listing
 }
 
 // New returns the dashboard of the Nimbus whose address is self. Its links are relative, so it works under a prefix.
@@ -62,11 +74,17 @@ func New(source Source, settings *conf.Settings, self string, log *slog.Logger) 
 	mux.Handle("GET /{$}", d.handle("Overview", d.overview))
 	mux.Handle("GET /blobs", d.handle("Blobs", d.blobs))
 	mux.Handle("GET /blob", d.handle("Blobs", d.blob))
+	mux.Handle("GET /deleted", d.handle("Blobs", d.deleted))
 	mux.Handle("GET /topologies", d.handle("Topologies", d.topologies))
 	mux.Handle("GET /topology", d.handle("Topologies", d.topology))
 	mux.Handle("GET /killed", d.handle("Topologies", d.killed))
 	mux.Handle("GET /releases", d.handle("Topologies", d.releases))
-	mux.Handle("GET /static/{file}", http.FileServerFS(files))
+	mux.Handle("GET /supervisors", d.handle("Supervisors", d.supervisors))
+	mux.Handle("GET /static/style.css", http.FileServerFS(files))
+	mux.Handle("GET /static/icon.svg", http.FileServerFS(files))
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		d.render(w, r, notFound("No such page", r.URL.Path, "The dashboard has no page at this path."))
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -85,6 +103,8 @@ type page struct {
 
 	Section, Self string
 	Now           time.Time
+	// Root leads from the path that was asked for back to the top of the dashboard. It is empty for every known page.
+	Root string
 }
 
 // request is what a page is built from. Its context is the client's, and so outlives the building.
@@ -105,20 +125,28 @@ func (d *dashboard) handle(section string, build func(context.Context, request) 
 		} else if p, err = build(ctx, request{r, http.NewResponseController(w).Flush}); err != nil {
 			p = failure("This page cannot be shown", err)
 		}
-		p.Section, p.Self, p.Now = section, d.self, time.Now()
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.WriteHeader(max(p.status, http.StatusOK))
-		if r.Method == http.MethodHead {
-			return
-		}
-		if err := d.pages.ExecuteTemplate(w, p.template+".html", p); err != nil && r.Context().Err() == nil {
-			d.log.Error("cannot render a page of the dashboard", "error", err)
-		}
+		p.Section = section
+		d.render(w, r, p)
 	})
 }
 
-func notFound(title string, err error) page {
-	return page{template: "absent", status: http.StatusNotFound, Title: title, Data: err}
+func (d *dashboard) render(w http.ResponseWriter, r *http.Request, p page) {
+	p.Self = d.self
+	p.Now = time.Now()
+	p.Root = strings.Repeat("../", max(strings.Count(r.URL.EscapedPath(), "/")-1, 0))
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(max(p.status, http.StatusOK))
+	if r.Method == http.MethodHead {
+		return
+	}
+	if err := d.pages.ExecuteTemplate(w, p.template+".html", p); err != nil && r.Context().Err() == nil {
+		d.log.Error("cannot render a page of the dashboard", "error", err)
+	}
+}
+
+// notFound is the page that names what was asked for, and links to the list of its section.
+func notFound(title, name, why string) page {
+	return page{template: "absent", status: http.StatusNotFound, Title: title, Data: struct{ Name, Why string }{name, why}}
 }
 
 func failure(title string, err error) page {

@@ -17,9 +17,10 @@ const (
 	nameLetter, labelLetter = 7.9, 6.4
 	nodeHeight, lineHeight  = 52, 14
 	maxName, maxLabel       = 24, 20 // characters
+	maxLongName             = 160    // for names that would look the same at maxName
 	margin                  = 8
-	// fitWidth is the widest drawing that is shrunk to the page, and not scrolled.
-	fitWidth = 1500
+	// The room that a drawing has on a wide screen. A larger one is shrunk.
+	roomWidth, roomHeight = 1100, 640
 )
 
 // drawing is a flow with a place for everything.
@@ -54,8 +55,16 @@ func (f flow) drawable() bool {
 // draw makes room for names and labels.
 func draw(f flow) *drawing {
 	d := connect(f)
+	alike := map[string]int{}
 	for _, n := range d.Nodes {
-		n.Name, n.Detail = clip(maxName, n.ID), count(n.Executors, "executor")
+		alike[clip(maxName, n.ID)]++
+	}
+	for _, n := range d.Nodes {
+		n.Name = clip(maxName, n.ID)
+		if alike[n.Name] > 1 {
+			n.Name = clip(maxLongName, n.ID)
+		}
+		n.Detail = count(n.Executors, "executor")
 		n.Width, n.Height = max(cells(n.Name)*nameLetter, cells(n.Detail)*labelLetter)+28, nodeHeight
 	}
 	for _, e := range d.Edges {
@@ -125,8 +134,8 @@ func (d *drawing) ViewBox() string {
 	return fmt.Sprintf("%d %d %.0f %.0f", -margin, -margin, d.Width, d.Height)
 }
 
-// Fits reports whether the drawing stays legible at the width of the page.
-func (d *drawing) Fits() bool { return d.Width <= fitWidth }
+// Fits reports whether a wide screen shows the drawing at its full size.
+func (d *drawing) Fits() bool { return d.Width <= roomWidth && d.Height <= roomHeight }
 
 // cells is the width of text in a monospaced font.
 func cells(text string) float64 {

@@ -15,19 +15,24 @@ import (
 
 // formats are the templates' functions. Each returns plain text, which the template then escapes.
 var formats = template.FuncMap{
-	"size":   func(bytes int64) string { return humanize.IBytes(uint64(bytes)) },
-	"number": func(n int) string { return humanize.Comma(int64(n)) },
+	"size":   size,
+	"number": number,
 	"count":  count,
 	"span":   span,
 	"ago":    ago,
 	"utc":    func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 	"clip":   clip,
+	"pieces": pieces,
 	"lower":  strings.ToLower,
 	"access": access,
 }
 
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func number(n int) string { return humanize.Comma(int64(n)) }
+
 func count(n int, thing string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, thing, "")
+	return number(n) + " " + english.PluralWord(n, thing, "")
 }
 
 func ago(t time.Time) string {

@@ -13,7 +13,6 @@ import (
 const (
 	overviewTopologies = 3
 	overviewBlobs      = 5
-	overviewFindings   = 3
 )
 
 type overviewData struct {
@@ -35,8 +34,6 @@ type overviewData struct {
 	Topologies             []topologyCard
 	TopologyCount, Workers int
 }
-
-type alert struct{ Title, Detail string }
 
 type blobTotals struct {
 	Count int
@@ -76,26 +73,11 @@ func (d *dashboard) overview(ctx context.Context, _ request) (page, error) {
 		slices.SortFunc(records, orders["changed"])
 		data.Recent, err = d.rowsOf(ctx, records[:min(len(records), overviewBlobs)], topologies)
 	}
-
-	if store.Problem != "" {
-		data.alert("Blobs cannot be written", store.Problem)
-	} else if err != nil {
-		data.alert("Blobs cannot be listed", err.Error())
+	var lost []alert
+	if err == nil {
+		lost, err = d.lostAlerts(ctx)
 	}
-	if !slices.ContainsFunc(nimbuses, func(n status.Peer) bool { return n.Leader }) {
-		data.alert("No Nimbus leads", "Workers carry on, but nothing is submitted or scheduled until one does.")
-	}
-	for _, n := range nimbuses {
-		if n.Mirror != nil && n.Mirror.Problem != "" {
-			data.alert("Nimbus "+n.Address+" cannot take uploads", n.Mirror.Problem)
-		}
-	}
-	for _, found := range cluster.Topologies[:min(len(cluster.Topologies), overviewFindings)] {
-		data.alert("Topology "+found.ID+" needs attention", found.Problem)
-	}
-	if more := len(cluster.Topologies) - overviewFindings; more > 0 {
-		data.alert(count(more, "topology")+" more", "`nimbo status` names them all.")
-	}
+	data.Alerts = slices.Concat(storeAlerts(cluster, err), lost, nimbusAlerts(nimbuses), findingAlerts(cluster.Topologies))
 	return page{template: "overview", Title: "Overview", Data: data}, nil
 }
 
@@ -109,8 +91,6 @@ func (o *overviewData) addVerdicts(topologies []*topology.Topology) {
 		o.UnknownReason = topologies[o.Tally.Trouble].Health.Reason
 	}
 }
-
-func (o *overviewData) alert(title, detail string) { o.Alerts = append(o.Alerts, alert{title, detail}) }
 
 func totalsOf(records []*blobstore.Record) *blobTotals {
 	totals := &blobTotals{Count: len(records)}

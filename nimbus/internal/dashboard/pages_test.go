@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ import (
 	"github.com/nimbo-project/nimbo/nimbus/internal/topology"
 )
 
-// cluster is a Source with a leader and a sound store, so that only its topologies can be amiss.
+// cluster is a Source with a leader and a sound store, unless a test says otherwise.
 type cluster struct {
 	topology.Source // for the methods that no page calls
 	t               *testing.T
@@ -32,24 +33,55 @@ type cluster struct {
 	records         []*blobstore.Record
 	releases        map[string][]stored.Version
 	releasesProblem error
-	listings        int // calls of Releases
+	listings        int // calls of Releases and Deleted
+	status          *status.Status
+	head            blobstore.Revision
+	history         []*blobstore.Record
+	deleted         []blobstore.Deletion
+	deletedProblem  error
+	lost            map[string]bool
+	holders         map[string][]string // by object
+	supervisors     map[string]*wire.SupervisorInfo
+	hosts           Hosts
+
+	pages http.Handler
+	log   bytes.Buffer
 }
 
 func (c *cluster) Serving(context.Context) error { return nil }
 func (c *cluster) Topologies() topology.Source   { return c }
 
 func (c *cluster) Status(context.Context) (*status.Status, error) {
-	return &status.Status{Nimbuses: []status.Peer{{Address: "one:6627", Leader: true}}}, nil
+	return cmp.Or(c.status, &status.Status{Nimbuses: []status.Peer{{Address: "one:6627", Leader: true}}}), nil
 }
 
 func (c *cluster) Records(context.Context) ([]*blobstore.Record, error) {
 	return slices.Clone(c.records), nil
 }
 
-func (c *cluster) History(context.Context, string) ([]*blobstore.Record, error) { return nil, nil }
+func (c *cluster) History(context.Context, string) ([]*blobstore.Record, error) {
+	return c.history, nil
+}
+
+func (c *cluster) Head(context.Context) (blobstore.Revision, error) { return c.head, nil }
+func (c *cluster) Lost(context.Context) (map[string]bool, error)    { return c.lost, nil }
+func (c *cluster) Hosts(context.Context) (Hosts, error)             { return c.hosts, nil }
+
+func (c *cluster) Deleted(context.Context) ([]blobstore.Deletion, error) {
+	c.listings++
+	return slices.Clone(c.deleted), c.deletedProblem
+}
+
+func (c *cluster) Supervisors(context.Context) (map[string]*wire.SupervisorInfo, error) {
+	return c.supervisors, nil
+}
 
 func (c *cluster) Holders(_ context.Context, contents ...blobstore.Content) ([][]string, int, error) {
-	return make([][]string, len(contents)), 1, nil
+	var holders [][]string
+	for _, content := range contents {
+		holders = append(holders, c.holders[content.Object])
+	}
+	return holders, 1, nil
 }
 
 func (c *cluster) All(context.Context) ([]*topology.Topology, error) {
@@ -105,12 +137,13 @@ type rendered struct {
 
 func (c *cluster) get(path string, want int) rendered {
 	c.t.Helper()
-	var log bytes.Buffer
+	if c.pages == nil {
+		c.pages = New(c, &conf.Settings{}, "one:6627", slog.New(slog.NewTextHandler(&c.log, nil)))
+	}
 	response := httptest.NewRecorder()
-	pages := New(c, &conf.Settings{}, "one:6627", slog.New(slog.NewTextHandler(&log, nil)))
-	pages.ServeHTTP(response, httptest.NewRequestWithContext(c.t.Context(), http.MethodGet, path, nil))
-	if response.Code != want || log.Len() > 0 {
-		c.t.Fatalf("%s: status %d, want %d; log: %s", path, response.Code, want, &log)
+	c.pages.ServeHTTP(response, httptest.NewRequestWithContext(c.t.Context(), http.MethodGet, path, nil))
+	if response.Code != want || c.log.Len() > 0 {
+		c.t.Fatalf("%s: status %d, want %d; log: %s", path, response.Code, want, &c.log)
 	}
 	return rendered{c.t, path, response.Body.String()}
 }
@@ -181,7 +214,8 @@ func TestTroubleComesFirstWithItsReason(t *testing.T) {
 	short := c.add("ddd", 4, topology.Trouble, "Too few slots")
 	short.SchedStatus = "Too few slots"
 	short.Health.Since = time.Now().Add(-5 * time.Hour)
-	c.get("/", http.StatusOK).says("1 topology in trouble ddd: Too few slots", "The health of 1 topology is unknown", "No Nimbus leads").
+	c.get("/", http.StatusOK).says("1 topology in trouble ddd: Too few slots", "nimbo describe ddd").
+		says("The health of 1 topology is unknown", "No Nimbus leads", "nimbo status").
 		linksTo("topology?id=" + short.ID)
 	c.get("/topologies", http.StatusOK).says("ddd", "Too few slots", "ccc", "bbb", "aaa")
 	c.get("/topology?id="+short.ID, http.StatusOK).omits("From the scheduler").

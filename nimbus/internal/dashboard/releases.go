@@ -95,15 +95,15 @@ func (d *dashboard) releases(ctx context.Context, r request) (page, error) {
 	name := r.param("name")
 	list := d.releasesOf(ctx, name)
 	if list.Problem == nil && len(list.Rows) == 0 {
-		return notFound("No releases", fmt.Errorf("no topology named “%s” is running or has releases", name)), nil
+		return notFound("No releases", name, "No topology of this name is running or has releases."), nil
 	}
 	return page{template: "releases", Title: name, Data: releasesData{Releases: list}}, list.Problem
 }
 
 // notAlive is the page of an id that no topology has. A deploy or a kill leaves links to such ids behind, so it leads on to
 // the name's other versions, if there are any.
-func (d *dashboard) notAlive(ctx context.Context, id string, err error) page {
-	p := notFound("No such topology", err)
+func (d *dashboard) notAlive(ctx context.Context, id string) page {
+	p := notFound("No such topology", id, "No running topology has this id.")
 	if name, ok := topology.NameOfID(id); ok {
 		if list := d.releasesOf(ctx, name); len(list.Rows) > 0 {
 			return page{template: "releases", status: p.status, Title: name, Data: releasesData{Releases: list, Gone: id}}

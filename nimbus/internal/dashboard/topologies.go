@@ -20,7 +20,8 @@ type topologyCard struct {
 	Health                  topology.Health
 	Deploy                  *deployView
 	Uptime                  time.Duration
-	Workers, Executors      int // that are assigned
+	Workers, Executors      int    // that are assigned
+	Describe                string // a command
 	Flow                    flow
 	Drawing                 *drawing
 }
@@ -29,10 +30,12 @@ func cardOf(t *topology.Topology, draw func(flow) *drawing) topologyCard {
 	card := topologyCard{
 		ID: t.ID, Name: t.Base.Name, Status: t.Base.Status.String(), Owner: t.Base.GetOwner(), Health: t.Health, Deploy: deployOf(t),
 		Uptime: time.Since(time.Unix(int64(t.Base.GetLaunchTimeSecs()), 0)), Flow: flowOf(t),
+		Describe: hint.Command("describe", t.Base.Name),
 	}
 	card.Health.State = stateOf(t)
 	for _, executors := range t.Assignment.Workers() {
-		card.Workers, card.Executors = card.Workers+1, card.Executors+len(executors)
+		card.Workers++
+		card.Executors += len(executors)
 	}
 	if card.Flow.drawable() {
 		card.Drawing = draw(card.Flow)
@@ -80,7 +83,6 @@ type topologyData struct {
 	topologyCard
 	// SchedStatus is empty if the verdict's reason says the same.
 	SchedStatus string
-	Describe    string // a command
 	// Unreadable is why this Nimbus has no graph to show.
 	Unreadable error
 	Components []*component
@@ -94,11 +96,11 @@ type topologyData struct {
 func (d *dashboard) topology(ctx context.Context, r request) (page, error) {
 	t, err := d.source.Topologies().ByID(ctx, r.param("id"))
 	if topology.IsNotAlive(err) {
-		return d.notAlive(ctx, r.param("id"), err), nil
+		return d.notAlive(ctx, r.param("id")), nil
 	} else if err != nil {
 		return page{}, err
 	}
-	data := topologyData{topologyCard: cardOf(t, draw), Describe: hint.Command("describe", t.Base.Name), Unreadable: t.Problem}
+	data := topologyData{topologyCard: cardOf(t, draw), Unreadable: t.Problem}
 	if t.SchedStatus != t.Health.Reason {
 		data.SchedStatus = t.SchedStatus
 	}

@@ -22,7 +22,7 @@ func BenchmarkDashboard(b *testing.B) {
 			{"last-page-ms", "/blobs?page=9999", blobKey(s.count - 1)},
 			{"by-size-ms", "/blobs?sort=size", blobKey(0)},
 			{"search-ms", "/blobs?q=BLOB+0077", blobKey(77)},
-			{"history-ms", "/blob?key=" + blobKey(77), "Oldest kept"},
+			{"history-ms", "/blob?key=" + blobKey(77), "Created"},
 			{"metrics-ms", "/metrics", "nimbo_leader 1"},
 		} {
 			var took timings

@@ -75,6 +75,12 @@ func (b *browser) click(selector string) {
 	b.follow(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// press clicks on what leads to no other page.
+func (b *browser) press(selector string) {
+	b.t.Helper()
+	drive.Must(b.t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(selector))))
+}
+
 func (b *browser) search(query string) {
 	b.t.Helper()
 	b.follow(chromedp.SendKeys(chromedp.CSS("input[name=q]"), query), chromedp.Click(chromedp.CSS("button")))
@@ -93,13 +99,24 @@ func (b *browser) texts(selector string) []string {
 	return evaluate[[]string](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent.trim())`, selector))
 }
 
-// shows checks that the page has the phrases in sight and no foreign element, and fits a wide and a narrow screen.
+// command returns the first suggested command below the selector, as a user who selects and copies it gets it.
+func (b *browser) command(selector string) string {
+	b.t.Helper()
+	return b.copied(selector + " .command")
+}
+
+func (b *browser) copied(selector string) string {
+	b.t.Helper()
+	return evaluate[string](b, fmt.Sprintf(`getSelection().selectAllChildren(document.querySelector(%q)), getSelection().toString()`, selector))
+}
+
+// shows checks that the page has the phrases in sight and no foreign element, and fits wide and narrow screens.
 func (b *browser) shows(name string, phrases ...string) {
 	b.t.Helper()
 	for _, screen := range []struct {
 		name, scheme string
 		width        int64
-	}{{"narrow", "light", 375}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
+	}{{"320", "light", 320}, {"390", "dark", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
 		drive.Must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(screen.width, 720)))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},
@@ -107,6 +124,8 @@ func (b *browser) shows(name string, phrases ...string) {
 		drive.Must(b.t, err)
 		overflowing := evaluate[int](b, `[...document.querySelectorAll("html, .card")].filter(e => e.scrollWidth > e.clientWidth).length`)
 		drive.Equal(b.t, name+": elements wider than a "+screen.name+" screen", overflowing, 0)
+		hidden := evaluate[int](b, `[...document.querySelectorAll("#history time, td.end time")].filter(e => !e.checkVisibility()).length`)
+		drive.Equal(b.t, name+": blobs' times that a "+screen.name+" screen hides", hidden, 0)
 		if *shots != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			drive.Must(b.t, err)

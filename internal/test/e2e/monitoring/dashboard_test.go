@@ -114,7 +114,7 @@ func browseHostileNames(b *browser, s *site, c *drive.Client) {
 
 	drive.Must(t, c.DeleteBlob(t.Context(), "rates-day-00.csv"))
 	b.open(s.url + "/blob?key=rates-day-00.csv")
-	b.shows("deleted-blob", "no such blob", "Deleted", "2.0 KiB")
+	b.shows("deleted-blob", "It was deleted", "Deleted", "2.0 KiB", "nimbo blobstore restore rates-day-00.csv")
 }
 
 func TestDashboardAtItsLimits(t *testing.T) {
@@ -171,7 +171,7 @@ func TestDashboardIsOffWhereCallsAreGuarded(t *testing.T) {
 	authorizer := map[string]any{"nimbus.authorizer": "org.apache.storm.security.auth.authorizer.DenyAuthorizer"}
 	for _, settings := range []map[string]any{authorizer, {"storm.blobstore.acl.validation.enabled": true}, {"nimbo.dashboard.enabled": false}} {
 		s := start(t, cluster, settings)
-		for _, path := range []string{"/", "/blobs", "/topology?id=x", "/killed", "/releases?name=x"} {
+		for _, path := range []string{"/", "/blobs", "/topology?id=x", "/killed", "/releases?name=x", "/deleted", "/supervisors"} {
 			drive.Mentions(t, s.get(path, http.StatusNotFound), "nimbo.dashboard.enabled")
 		}
 		s.get("/metrics", http.StatusOK)
