@@ -60,7 +60,7 @@ func (d *dashboard) supervisors(ctx context.Context, r request) (page, error) {
 	data := supervisorsData{Live: len(live), DrainedHosts: len(hosts.Drained), KnowsBlacklist: hosts.Blacklisted != nil}
 	for _, row := range rows {
 		data.Slots += row.Slots
-		if row.Undrain == "" {
+		if !slices.Contains(hosts.Drained, row.Host) {
 			data.FreeSlots += max(row.Slots-row.Workers, 0)
 		}
 	}

@@ -107,7 +107,13 @@ func (b *browser) command(selector string) string {
 
 func (b *browser) copied(selector string) string {
 	b.t.Helper()
-	return evaluate[string](b, fmt.Sprintf(`getSelection().selectAllChildren(document.querySelector(%q)), getSelection().toString()`, selector))
+	return evaluate[string](b, fmt.Sprintf(`{
+		const selection = getSelection()
+		selection.selectAllChildren(document.querySelector(%q))
+		const text = selection.toString()
+		selection.empty()
+		text
+	}`, selector))
 }
 
 // shows checks that the page has the phrases in sight and no foreign element, and fits wide and narrow screens.
@@ -117,6 +123,9 @@ func (b *browser) shows(name string, phrases ...string) {
 		name, scheme string
 		width        int64
 	}{{"320", "light", 320}, {"390", "dark", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
+		if screen.name == "dark" && *shots == "" { // its layout is that of the light one
+			continue
+		}
 		drive.Must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(screen.width, 720)))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},

@@ -72,6 +72,11 @@ func TestFollowerAgreesAfterTheLastSupervisorStops(t *testing.T) {
 	drive.Must(t, err)
 	drive.Mentions(t, info.GetSchedStatus(), "slot")
 	awaitTrouble(leader, follower, id, template.HTMLEscapeString(info.GetSchedStatus()))
+	b := newBrowser(t)
+	b.open(follower.url)
+	b.shows("no-supervisor-overview", "1 in trouble", info.GetSchedStatus(), "nimbo describe words")
+	b.click("header a[href=supervisors]")
+	b.shows("no-supervisor", "No supervisor is running")
 
 	c.KillAfter("words", 600)
 	for _, s := range []*site{leader, follower} {

@@ -32,7 +32,9 @@ type tour struct {
 func TestOperatorsTasksInABrowser(t *testing.T) {
 	t.Parallel()
 	tr := &tour{browser: newBrowser(t), cluster: drive.NewCluster(t)}
-	tr.leader, tr.follower, tr.c = startPair(t, tr.cluster, map[string]any{"nimbus.code.sync.freq.secs": 1, "nimbus.task.launch.secs": 2})
+	tr.leader, tr.follower, tr.c = startPair(t, tr.cluster, map[string]any{
+		"nimbus.code.sync.freq.secs": 1, "nimbus.task.launch.secs": 2, "nimbus.task.timeout.secs": 600,
+	})
 	tr.restoreADeletedBlob()
 	tr.readAHistory()
 	tr.replaceALostBlob()
@@ -49,6 +51,9 @@ func (tr *tour) restoreADeletedBlob() {
 	drive.Must(t, tr.c.DeleteBlob(t.Context(), awkwardKey))
 	tr.follower.await("/deleted", http.StatusOK, "1 blob that")
 	tr.open(tr.follower.url + "/blobs")
+	tr.click("a[href=deleted]")
+	tr.shows("deleted", "Deleted blobs", "nimbo blobstore restore")
+	tr.click("header a[href=blobs]")
 	tr.search("RÈGLES")
 	tr.shows("search-deleted", "1 match that can be restored", "Restorable until", "UTC")
 	command := tr.command("#deleted")
