@@ -42,6 +42,8 @@ func TestDashboardInABrowser(t *testing.T) {
 	s3.Cut()
 	b.open(leader.url)
 	b.shows("bucket-down", "Blobs cannot be written", "not writable", "stop-words.txt")
+	drive.Equal(t, "the bucket's alert suggests", b.command(".alert:not(#trouble)"), "nimbo nimbus --check")
+	drive.Mentions(t, fmt.Sprint(leader.Try("nimbus --check")), s3.Addr()) // it works beside a running Nimbus
 	b.open(leader.url + "/blob?key=geoip.mmdb")
 	b.shows("blob-bucket-down", "6.0 MiB", "The history cannot be read")
 	zk.Cut()

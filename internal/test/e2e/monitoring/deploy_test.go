@@ -56,7 +56,7 @@ func TestDeployAndReleasesInABrowser(t *testing.T) {
 	s.await(pageOf(old), http.StatusOK, "<b>probation</b>")
 	b.open(s.url + pageOf(old))
 	b.click("#deploy a")
-	b.shows("deploy-new", "as "+strings.Join(strings.Fields(name), " ")+"-standby", "nimbo rollback -- '"+name+"'")
+	b.shows("deploy-new", "as "+name+"-standby", old+" is deactivated", "nimbo rollback -- '"+name+"'")
 	drive.Equal(t, "phases", b.texts(".steps b"), []string{"starting", "draining", "probation"})
 	drive.Equal(t, "the other version", b.texts("#deploy a"), []string{old})
 

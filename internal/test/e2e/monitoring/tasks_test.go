@@ -37,6 +37,7 @@ func TestOperatorsTasksInABrowser(t *testing.T) {
 	})
 	tr.restoreADeletedBlob()
 	tr.readAHistory()
+	tr.repairABlobFromItsLastCopy()
 	tr.replaceALostBlob()
 	tr.tellKeysApart()
 	tr.seeWorkersThatNeverStart()
@@ -89,18 +90,30 @@ func (tr *tour) readAHistory() {
 	})
 }
 
+// lose removes the object of awkwardKey from the bucket, and from the mirrors of the Nimbuses.
+func (tr *tour) lose(nimbuses ...*site) {
+	t := tr.t
+	tr.open(tr.leader.url + blobPage(awkwardKey))
+	object := tr.texts("#object")[0]
+	tr.follower.await(blobPage(awkwardKey), http.StatusOK, "<dt>Local copies</dt><dd>2<")
+	drive.Must(t, tr.cluster.S3.Client().RemoveObject(t.Context(), tr.cluster.Bucket, tr.cluster.Prefix+"objects/"+object, minio.RemoveObjectOptions{}))
+	for _, s := range nimbuses {
+		drive.Must(t, os.Remove(filepath.Join(s.Dir, "blobs", "nimbo", object)))
+	}
+}
+
+func (tr *tour) repairABlobFromItsLastCopy() {
+	tr.lose(tr.follower)
+	tr.leader.await("/", http.StatusOK, "Nimbus "+tr.leader.Addr+" still has a copy")
+	tr.open(tr.leader.url)
+	tr.leader.paste(tr.command(".alert"))
+	tr.leader.await("/", http.StatusOK, "all is well")
+}
+
 func (tr *tour) replaceALostBlob() {
 	t := tr.t
 	both := []*site{tr.leader, tr.follower}
-	tr.open(tr.leader.url + blobPage(awkwardKey))
-	object := tr.texts("#object")[0]
-	copyOn := func(s *site) string { return filepath.Join(s.Dir, "blobs", "nimbo", object) }
-	tr.follower.await(blobPage(awkwardKey), http.StatusOK, "<dt>Local copies</dt><dd>2<")
-	drive.Must(t, tr.cluster.S3.Client().RemoveObject(t.Context(), tr.cluster.Bucket, tr.cluster.Prefix+"objects/"+object, minio.RemoveObjectOptions{}))
-	drive.Must(t, os.Remove(copyOn(tr.follower)))
-	tr.leader.await("/", http.StatusOK, "Nimbus "+tr.leader.Addr+" still has a copy")
-	drive.Must(t, os.Remove(copyOn(tr.leader)))
-
+	tr.lose(both...)
 	for _, s := range both {
 		s.await("/", http.StatusOK, "no live Nimbus has a copy")
 		tr.open(s.url)
