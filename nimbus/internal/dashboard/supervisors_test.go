@@ -19,7 +19,7 @@ func TestOnlyTheLeaderCallsASupervisorReadyOrBlacklisted(t *testing.T) {
 	c.hosts.Drained = []string{"c-idle", "d-off"}
 	c.get("/supervisors", http.StatusOK).omits("ready", "pill blacklisted").
 		says("Slots4", "Free slots3", "a-flaky", "live", "0 of 1 – –", "b-sound", "live", "0 of 2", "0% of 400%", "0 B of 2.0 GiB").
-		says("c-idle", "drained", "d-off no supervisor", "drained", "nimbo undrain d-off", "cannot tell", "nimbo supervisors")
+		says("c-idle", "drained", "d-off no supervisor", "nimbo undrain d-off", "drained", "cannot tell", "nimbo supervisors")
 
 	c.hosts.Blacklisted = func(host string) bool { return host != "b-sound" }
 	c.get("/supervisors", http.StatusOK).says("a-flaky", "blacklisted", "b-sound", "ready", "c-idle", "drained").omits("cannot tell")
