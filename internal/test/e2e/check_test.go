@@ -123,7 +123,7 @@ func TestCheckListsEveryProblemAtOnce(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	drive.Must(t, os.WriteFile(file, []byte("neither a keystore nor a directory"), 0o600))
 	n := cluster.Nimbo(map[string]any{
-		"storm.scheduler":                        "org.apache.storm.scheduler.resource.ResourceAwareScheduler",
+		"storm.scheduler":                        "org.example.OwnScheduler",
 		"nimbus.monitor.freq.secs":               "often",
 		"nimbus.thrift.threads":                  8,
 		"storm.thrift.transport":                 testbed.DigestTransport,

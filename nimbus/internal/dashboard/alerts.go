@@ -33,6 +33,8 @@ func storeAlerts(cluster *status.Status, listing error) []alert {
 		return []alert{newAlert("Blobs cannot be written", cluster.Store.Problem, purpose, command)}
 	case listing != nil:
 		return []alert{newAlert("Blobs cannot be listed", listing.Error(), purpose, command)}
+	case cluster.Unchecked != "":
+		return []alert{newAlert("Topologies cannot be checked", cluster.Unchecked, "Try the check again", "nimbo status")}
 	}
 	return nil
 }

@@ -156,7 +156,7 @@ func TestProblemFiles(t *testing.T) {
 }
 
 func TestProblemsWithAPlantedSolutionAreSolved(t *testing.T) {
-	for seed := range 60 {
+	for seed := range seeds(60) {
 		g := problems.NewGenerator(seed)
 		for kind, p := range map[string]problems.Problem{
 			"exact": g.Planted(2+seed%5, 3+seed%3, 0), "tight": g.Planted(4+seed%9, 3+seed%4, 0.03),
@@ -171,7 +171,7 @@ func TestProblemsWithAPlantedSolutionAreSolved(t *testing.T) {
 
 func TestTinyTopologyIsPlacedIfAndOnlyIfItFits(t *testing.T) {
 	fitting := 0
-	for seed := range 600 {
+	for seed := range seeds(600) {
 		g := problems.NewGenerator(seed)
 		p := problems.Problem{Topologies: []problems.Topology{g.Topology("t", 3, 3)}}
 		for i := range 1 + seed%3 {
@@ -183,7 +183,7 @@ func TestTinyTopologyIsPlacedIfAndOnlyIfItFits(t *testing.T) {
 		}
 		fitting += q.Placed
 	}
-	if fitting < 150 || fitting > 450 {
+	if fitting < seeds(150) || fitting > seeds(450) {
 		t.Errorf("%d of the problems fit, so they test little", fitting)
 	}
 }

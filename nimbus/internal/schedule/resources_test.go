@@ -23,7 +23,7 @@ type story struct {
 
 func TestRulesHoldWhateverHappens(t *testing.T) {
 	evictions := 0
-	for seed := range 60 {
+	for seed := range seeds(60) {
 		s := story{T: t, world: worldOf(problems.Problem{}), Generator: problems.NewGenerator(seed)}
 		for step := range 40 {
 			s.happen(step)

@@ -1,0 +1,20 @@
+package schedule
+
+import (
+	"flag"
+	"runtime/debug"
+	"slices"
+	"strconv"
+)
+
+// seeds returns how many of n random cases to run. The race detector makes them ten times as slow, so it gets a quarter.
+func seeds(n int) int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return n / 4
+	}
+	return n
+}
+
+func init() {
+	_ = flag.Set("rapid.checks", strconv.Itoa(seeds(100)))
+}
