@@ -20,6 +20,7 @@ import (
 // TestMain seeds the properties. -rapid.seed overrides it.
 func TestMain(m *testing.M) {
 	must(0, flag.Set("rapid.seed", "1"))
+	must(0, flag.Set("rapid.checks", fmt.Sprint(seeds(100))))
 	m.Run()
 }
 

@@ -1,10 +1,8 @@
 package schedule
 
 import (
-	"flag"
 	"runtime/debug"
 	"slices"
-	"strconv"
 )
 
 // seeds returns how many of n random cases to run. The race detector makes them ten times as slow, so it gets a quarter.
@@ -13,8 +11,4 @@ func seeds(n int) int {
 		return n / 4
 	}
 	return n
-}
-
-func init() {
-	_ = flag.Set("rapid.checks", strconv.Itoa(seeds(100)))
 }
