@@ -21,7 +21,7 @@ for platform in "$@"; do
 		-ldflags "-s -w -X main.version=$version" -o "$work/nimbo" ./cmd/nimbo
 	# Unlike tar, git fixes the order, owners, modes and times on every system. It takes the other files from HEAD.
 	git -c tar.umask=022 -c core.autocrlf=false archive --format=tar --prefix="$name/" --add-file="$work/nimbo" \
-		HEAD LICENSE README.md docs conf ':!*.go' | gzip -9n >"dist/$name.tar.gz"
+		HEAD LICENSE README.md docs conf examples ':!*.go' | gzip -9n >"dist/$name.tar.gz"
 done
 
 cd dist

@@ -16,6 +16,8 @@ import (
 	"github.com/nimbo-project/nimbo/internal/textfile"
 )
 
+var errNoStorm = errors.New("running a jar needs Storm's libraries: set STORM_HOME to a Storm installation, or put its bin directory on the PATH")
+
 // An installation is an unpacked Storm release, and the Java to run it with.
 type installation struct {
 	home, java                 string
@@ -64,7 +66,7 @@ func findHome() (string, error) {
 	}
 	command, err := exec.LookPath("storm")
 	if err != nil {
-		return "", errors.New("running a jar needs Storm's libraries: set STORM_HOME to a Storm installation, or put its bin directory on the PATH")
+		return "", errNoStorm
 	}
 	if command, err = filepath.EvalSymlinks(command); err != nil {
 		return "", err
