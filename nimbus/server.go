@@ -57,6 +57,10 @@ type Options struct {
 // directory in use, a bucket that refuses us or is not ZooKeeper's pair, or blobs that have yet to be imported. It waits
 // out unreachable servers, and Java Nimbuses.
 func Run(ctx context.Context, settings *conf.Settings, options Options) error {
+	if options.StateFile != "" {
+		settings = new(*settings)
+		settings.ZooKeeper.Servers = nil // so the scheduler can say why topologies wait
+	}
 	for {
 		err := runOnce(ctx, settings, options)
 		if !errors.Is(err, handover.ErrJava) {

@@ -90,13 +90,16 @@ type Planner struct {
 	idle    idleRules
 	// anyWorkers is set if the policy ignores topology.workers.
 	anyWorkers bool
-	codeDir    string
-	memory     int64 // for assignments
+	// noZooKeeper is set for plain nimbo dev, which no supervisor can join.
+	noZooKeeper bool
+	codeDir     string
+	memory      int64 // for assignments
 }
 
 // New returns the Planner that the settings ask for.
 func New(settings *conf.Settings) *Planner {
 	p := &Planner{strikes: readStrikeRules(settings), codeDir: settings.LocalDir, memory: limits.AllMemory() / 8}
+	p.noZooKeeper = len(settings.ZooKeeper.Servers) == 0
 	switch s := settings.Options.Scheduling; s.Scheduler {
 	case options.ResourceAware:
 		p.policy = newResourceAware(settings)

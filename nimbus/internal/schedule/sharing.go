@@ -24,6 +24,9 @@ func (s sharing) share(r *round, topologies []Topology) {
 				return
 			}
 			r.explain(t.ID, pl.status(workers, full))
+			if r.noZooKeeper && full != "" {
+				r.explain(t.ID, "No supervisor can join this Nimbus; `nimbo dev --with-storm` runs topologies")
+			}
 			r.assign(pl, workers)
 			if r.Drains(t.Assignment) {
 				draining = append(draining, pl)
