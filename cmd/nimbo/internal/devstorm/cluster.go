@@ -86,7 +86,7 @@ func (c *cluster) serve(ctx context.Context, file coord.Client, plain conf.Map, 
 		return err
 	}
 	options.Log.Info("starting ZooKeeper and a supervisor", "logs", c.dir.Logs())
-	if err := c.start(ctx, zooKeeper, func() bool { return accepts(c.ports.zooKeeper) }); err != nil {
+	if err := c.start(ctx, zooKeeper, func() bool { return zooKeeperServes(c.ports.zooKeeper) }); err != nil {
 		return err
 	}
 	config, err := coord.ConfigOf(settings, slog.New(slog.DiscardHandler))

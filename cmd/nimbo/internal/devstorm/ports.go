@@ -78,8 +78,3 @@ func (p *ports) release() {
 }
 
 func address(port int) string { return net.JoinHostPort(loopback, strconv.Itoa(port)) }
-
-func accepts(port int) bool {
-	conn, err := net.Dial("tcp", address(port))
-	return err == nil && conn.Close() == nil
-}

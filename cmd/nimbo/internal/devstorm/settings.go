@@ -27,7 +27,7 @@ var (
 // zooKeeperConf has its data directory relative to storm/, where the daemons run, so no path needs escaping.
 const zooKeeperConf = `clientPortAddress=%s
 clientPort=%d
-dataDir=zookeeper
+dataDir=./zookeeper
 tickTime=2000
 maxClientCnxns=0
 preAllocSize=1024
