@@ -3,6 +3,8 @@
 package walkthrough
 
 import (
+	"archive/zip"
+	"bytes"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -19,12 +21,14 @@ func devOnFreePort(t *testing.T) (args, addr string) {
 	return fmt.Sprintf("dev --dir data --port %d", port), fmt.Sprintf("127.0.0.1:%d", port)
 }
 
-// fill stores a blob and a topology that needs no worker, and returns the topology's id.
+// fill stores a blob and a topology, and returns the topology's id.
 func fill(t *testing.T, addr string) string {
 	c := drive.DialLeader(t, addr)
 	defer c.Close()
 	c.Put("kept", []byte("content"))
-	return c.Submit("waiting", `{"topology.workers": 0}`)
+	var emptyJar bytes.Buffer
+	drive.Must(t, zip.NewWriter(&emptyJar).Close())
+	return c.SubmitJar("words", c.PutJar(emptyJar.Bytes()), "{}")
 }
 
 func wantFilled(t *testing.T, addr, id string) {
@@ -79,7 +83,7 @@ func TestDirectoryOfTheRelease(t *testing.T) {
 
 	dev = term.serve("nimbo " + args)
 	wantFilled(t, addr, id)
-	dev.await("health changed")
+	term.run("until grep -rq topologies/" + id + " data/store; do sleep 0.1; done") // the manifest
 	dev.stop(syscall.SIGTERM)
 
 	dev = term.serve("nimbo " + args + " --with-storm")
