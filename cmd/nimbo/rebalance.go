@@ -57,6 +57,7 @@ func locatesCluster(key string) bool {
 	return strings.HasPrefix(key, "nimbo.") || strings.HasPrefix(key, "nimbus.thrift.tls.") || slices.Contains([]string{
 		"nimbus.seeds", "nimbus.host", "nimbus.thrift.port", "storm.zookeeper.servers", "storm.zookeeper.port", "storm.zookeeper.root",
 		"storm.thrift.transport", "nimbus.thrift.transport", "nimbus.thrift.client.use.tls", "java.security.auth.login.config",
+		"storm.doAsUser",
 	}, key)
 }
 

@@ -216,3 +216,30 @@ func TestBadSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAKerberosPortTakesTicketsAndWorkerTokensOnly(t *testing.T) {
+	realm := testbed.NewRealm(t)
+	t.Setenv("KRB5_CONFIG", realm.Conf)
+	const service = "storm/127.0.0.1"
+	own := testbed.KeytabLogin(service, realm.Keytab(service))
+	alice := testbed.KeytabLogin("alice", realm.Keytab("alice"))
+	realm.Keytab("other/127.0.0.1")
+	kerberos := func(section, login string) values {
+		return values{transportKey: testbed.KerberosTransport, jaasKey: testbed.JAASOf(t, map[string]string{section: login})}
+	}
+	settings := serve(t, kerberos("StormServer", strings.Replace(own, ";", ` user_eve="password";`, 1)),
+		func(_ context.Context, name string) (string, string, bool) { return "secret", "owner", name == "token" })
+	for want, client := range map[string]values{
+		"<alice@NIMBO.TEST>":       kerberos("StormClient", alice),
+		"<bob>":                    testbed.With(kerberos("StormClient", alice), values{"storm.doAsUser": "bob"}),
+		"<owner>":                  digest(t, "token", "secret"),
+		"refused the login":        digest(t, "eve", "password"),
+		"authentication failed":    kerberos("StormClient", strings.Replace(alice, `"storm"`, `"other"`, 1)),
+		"a ticket for nosuch/":     kerberos("StormClient", strings.Replace(alice, `"storm"`, `"nosuch"`, 1)),
+		"the SASL mechanism GSSAP": {transportKey: testbed.PlainTransport},
+	} {
+		if got := whoAmI(t, testbed.With(settings, client)); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
