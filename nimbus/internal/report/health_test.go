@@ -95,6 +95,10 @@ func TestHealthFollowsAWorkersReports(t *testing.T) {
 		"a crash that only the beat shows": {seconds: run(11) + hiddenCrash, state: topology.Starting, restarts: 1},
 		"the same without beats":           {seconds: run(11) + hiddenCrash, noBeats: true, state: topology.Starting, restarts: 1},
 		"a crash during a quiet spell":     {seconds: run(11) + "______R", state: topology.Starting, restarts: 1},
+		"a restart within two seconds":     {seconds: run(11) + "sR" + run(5), state: topology.Starting, restarts: 1},
+		"the same, and steady again":       {seconds: run(11) + "-R" + run(10), state: topology.Healthy, restarts: 1},
+		"a loop of those":                  {seconds: "." + strings.Repeat("sR"+run(5), 2), state: topology.Trouble, reason: "keeps restarting", restarts: 2},
+		"skipped seconds are no restart":   {seconds: "." + strings.Repeat("s.", 5), state: topology.Healthy},
 		"a loop":                           {seconds: "." + crash + hiddenCrash, state: topology.Trouble, reason: "keeps restarting", restarts: 2},
 		"a slow loop": {
 			seconds: strings.Repeat(run(90)+crash, 2) + run(150), state: topology.Trouble, reason: "keeps restarting", restarts: 2,

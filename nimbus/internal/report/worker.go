@@ -18,8 +18,10 @@ const (
 	// SilentAfter is how long a worker may go unheard.
 	SilentAfter = 15 * time.Second
 
-	// shortestRestart is the least gap that a restart leaves in a worker's reports.
-	shortestRestart = 3 * time.Second
+	// usualRestart is the gap that most restarts leave in a worker's reports. On a fast machine one can be as short as
+	// quickestRestart, but so is the gap when a report comes just before the worker's next write.
+	usualRestart    = 3 * time.Second
+	quickestRestart = 1500 * time.Millisecond
 	// missedAfter is how long a supervisor reports without a worker before that counts.
 	missedAfter = 2 * time.Second
 	// beatWait is how long a new process gets to write its first beat.
@@ -59,6 +61,8 @@ type Worker struct {
 	// doubted is when its reports resumed after a gap, until that is explained. Missed says that others' went on meanwhile.
 	doubted time.Time
 	missed  bool
+	// skipped is when its reports resumed after a short gap. That counts as running, and is checked once, beatWait later.
+	skipped time.Time
 }
 
 // Succeed makes a new worker carry on the record of one that had some of its executors, and was timed out if dead is set.
@@ -78,7 +82,7 @@ func (w *Worker) Succeed(old *Worker, sameSupervisor, dead bool) {
 		w.Fault = neverReported
 	case dead, !old.Heard.IsZero() && silence > SilentAfter:
 		w.Fault = wentSilent
-	case sameSupervisor && silence < shortestRestart:
+	case sameSupervisor && silence < usualRestart:
 		w.deaf = w.Launched.Add(handOver)
 	}
 	if sameSupervisor {
@@ -89,7 +93,7 @@ func (w *Worker) Succeed(old *Worker, sameSupervisor, dead bool) {
 func (w *Worker) neverRan() bool { return w.Heard.IsZero() && !w.Proven }
 
 // stalled reports whether its supervisor has gone on listing its process, with a time that stands still.
-func (w *Worker) stalled() bool { return !w.since.IsZero() && w.listed.Sub(w.Heard) >= shortestRestart }
+func (w *Worker) stalled() bool { return !w.since.IsZero() && w.listed.Sub(w.Heard) >= usualRestart }
 
 // Hear takes a report that lists the worker. A stamp of 0 is unknown. Previous is when its supervisor last reported.
 func (w *Worker) Hear(stamp int64, previous, now time.Time) {
@@ -102,9 +106,11 @@ func (w *Worker) Hear(stamp int64, previous, now time.Time) {
 	switch gap := now.Sub(w.Heard); {
 	case w.since.IsZero():
 		w.begin(stamp, now)
-	case gap >= shortestRestart && w.doubted.IsZero():
+	case gap >= usualRestart && w.doubted.IsZero():
 		w.doubted = now
 		w.missed = previous.Sub(w.Heard) >= missedAfter
+	case gap >= quickestRestart && w.skipped.IsZero():
+		w.skipped = now
 	}
 	w.Heard = now
 	if w.doubted.IsZero() {
@@ -148,21 +154,26 @@ func (w *Worker) die(when time.Time) {
 	w.since = time.Time{}
 	w.confirmed = time.Time{}
 	w.doubted = time.Time{}
+	w.skipped = time.Time{}
 }
 
 // Doubted reports whether the worker may have been restarted, which Examine will tell.
-func (w *Worker) Doubted() bool { return !w.doubted.IsZero() }
+func (w *Worker) Doubted() bool {
+	return !w.doubted.IsZero() || !w.skipped.IsZero() && w.Heard.Sub(w.skipped) >= beatWait
+}
 
 // Examine takes the stamp at which the process that wrote the worker's beat in ZooKeeper started, or 0 if it has no beat.
 func (w *Worker) Examine(started int64, now time.Time) {
 	const rounding = 1
-	restarted := started > w.existed+rounding && w.existed != 0 || started == 0 && w.missed
-	switch resumed := w.doubted; {
+	restarted := started > w.existed+rounding && w.existed != 0 || started == 0 && w.missed && !w.doubted.IsZero()
+	switch resumed := cmp.Or(w.doubted, w.skipped); {
 	case !w.Doubted():
 	case restarted:
 		w.die(resumed)
 		w.begin(max(started, w.stamp), resumed)
 		w.confirm()
+	case w.doubted.IsZero():
+		w.skipped = time.Time{}
 	case started == 0, now.Sub(resumed) >= beatWait:
 		w.confirm()
 	}

@@ -133,7 +133,10 @@ var listedRow = regexp.MustCompile(`(?m)^(chain\S*)\s+([A-Z]+)\s`)
 
 func (s *deploySite) deployChangedGraph() {
 	args := append(s.chain.Args(2, testbed.Relay, testbed.Library), "--jars", s.chain.LibraryJar(), "-c", "nimbo.replace=true")
-	drive.Mentions(s.t, s.fails(append([]string{"jar"}, args...)...), "already exists") // the running version has not opted in
+	// The running version has not opted in. Within 10 s of a deploy, it is the submit that is refused, and not the name.
+	if refusal := s.fails(append([]string{"jar"}, args...)...); !strings.Contains(refusal, "chain is already alive") {
+		drive.Mentions(s.t, refusal, "already exists")
+	}
 
 	_, finish := s.beginDeploy(timed("deploy"), args)
 	statuses := map[string]string{}
