@@ -42,6 +42,7 @@ func wantFilled(t *testing.T, addr, id string) {
 }
 
 func TestPlainDirectoryMovesToStormAndBack(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	term := newTerminal(t, t.TempDir())
 	args, addr := devOnFreePort(t)
