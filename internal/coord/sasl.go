@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nimbo-project/nimbo/internal/kerberos"
+	"github.com/nimbo-project/nimbo/internal/loop"
 	"github.com/nimbo-project/nimbo/internal/options"
 	"github.com/nimbo-project/nimbo/internal/sasl"
 )
@@ -101,9 +102,7 @@ func (c *Config) keepTickets(ctx context.Context) {
 				_ = c.SASL.Kerberos.Prepare(ctx, c.SASL.Service, c.principalHost(ctx, host, address))
 			}
 		}
-		select {
-		case <-time.After(ticketInterval):
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, ticketInterval) {
 			return
 		}
 	}

@@ -102,10 +102,7 @@ func (c *Client) condition(ctx context.Context, name string) (condition Conditio
 // Describe returns how the topology is doing, with its workers, errors and blobs. It can fail with [ErrNotAlive] or
 // [ErrUnsupported].
 func (c *Client) Describe(ctx context.Context, name string) (description Description, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		description, err = decoded[Description](nimbus.NimboDescribe(ctx, name))
-		return err
-	})
+	description, err = ask[Description](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboDescribe(ctx, name) })
 	return description, about("describe", name, err)
 }
 

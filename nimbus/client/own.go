@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,5 +24,14 @@ func decoded[T any](reply string, err error) (result T, _ error) {
 		return result, own(err)
 	}
 	err = json.Unmarshal([]byte(reply), &result)
+	return result, err
+}
+
+// ask makes one of Nimbo's own calls that is safe to repeat, and returns its result.
+func ask[T any](ctx context.Context, c *Client, question func(*conn) (string, error)) (result T, err error) {
+	err = c.call(ctx, func(nimbus *conn) (err error) {
+		result, err = decoded[T](question(nimbus))
+		return err
+	})
 	return result, err
 }

@@ -38,10 +38,7 @@ type Rollback struct {
 
 // Releases returns those of the name's releases that the caller may see. It can fail with [ErrUnsupported].
 func (c *Client) Releases(ctx context.Context, name string) (releases []Release, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		releases, err = decoded[[]Release](nimbus.NimboListReleases(ctx, name))
-		return err
-	})
+	releases, err = ask[[]Release](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboListReleases(ctx, name) })
 	return releases, about("list the releases of", name, err)
 }
 

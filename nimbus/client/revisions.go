@@ -99,20 +99,13 @@ func (c *Client) Details(ctx context.Context, key string) (BlobRevision, error) 
 	return BlobRevision{}, about("stat", key, cmp.Or(err, ErrNotFound))
 }
 
-func (c *Client) detailsFrom(ctx context.Context, from string, limit int32) (page []BlobRevision, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		page, err = decoded[[]BlobRevision](nimbus.NimboListBlobs(ctx, from, limit))
-		return err
-	})
-	return page, err
+func (c *Client) detailsFrom(ctx context.Context, from string, limit int32) ([]BlobRevision, error) {
+	return ask[[]BlobRevision](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboListBlobs(ctx, from, limit) })
 }
 
 // ListDeleted returns the deleted blobs that the caller could read, in key order.
 func (c *Client) ListDeleted(ctx context.Context) (deleted []DeletedBlob, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		deleted, err = decoded[[]DeletedBlob](nimbus.NimboListDeleted(ctx))
-		return err
-	})
+	deleted, err = ask[[]DeletedBlob](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboListDeleted(ctx) })
 	if err != nil {
 		return nil, fmt.Errorf("list deleted blobs: %w", err)
 	}
@@ -122,10 +115,7 @@ func (c *Client) ListDeleted(ctx context.Context) (deleted []DeletedBlob, err er
 // History returns the key's revisions that are kept and that the caller may read, oldest first. It fails with [ErrNotFound]
 // if the key has none.
 func (c *Client) History(ctx context.Context, key string) (history []BlobRevision, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		history, err = decoded[[]BlobRevision](nimbus.NimboGetHistory(ctx, key))
-		return err
-	})
+	history, err = ask[[]BlobRevision](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboGetHistory(ctx, key) })
 	return history, about("list the history of", key, err)
 }
 
@@ -152,11 +142,7 @@ func (c *Client) Restore(ctx context.Context, key string, opts RestoreOptions) (
 		To   BlobRevision
 		AsOf string `json:"as_of"`
 	}
-	var plan restorePlan
-	err := c.call(ctx, func(nimbus *conn) (err error) {
-		plan, err = decoded[restorePlan](nimbus.NimboPlanRestore(ctx, key, opts.Revision))
-		return err
-	})
+	plan, err := ask[restorePlan](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboPlanRestore(ctx, key, opts.Revision) })
 	if err != nil || opts.DryRun {
 		return plan.To, about("restore", key, err)
 	}

@@ -23,10 +23,7 @@ type Usage struct {
 
 // Usage has Nimbus list the whole bucket. It can fail with [ErrUnsupported].
 func (c *Client) Usage(ctx context.Context) (usage Usage, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		usage, err = decoded[Usage](nimbus.NimboGetUsage(ctx))
-		return err
-	})
+	usage, err = ask[Usage](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboGetUsage(ctx) })
 	if err != nil {
 		return usage, fmt.Errorf("measure the store: %w", err)
 	}
@@ -35,10 +32,7 @@ func (c *Client) Usage(ctx context.Context) (usage Usage, err error) {
 
 // Status returns what `nimbo status --json` prints, which is a nimbus.Status. It can fail with [ErrUnsupported].
 func (c *Client) Status(ctx context.Context) (status json.RawMessage, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		status, err = decoded[json.RawMessage](nimbus.NimboGetStatus(ctx))
-		return err
-	})
+	status, err = ask[json.RawMessage](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboGetStatus(ctx) })
 	if err != nil {
 		return nil, fmt.Errorf("read the status: %w", err)
 	}

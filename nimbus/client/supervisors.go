@@ -47,10 +47,7 @@ type SupervisorWorker struct {
 
 // Supervisors lists them by host and id. It can fail with [ErrUnsupported].
 func (c *Client) Supervisors(ctx context.Context) (all []Supervisor, err error) {
-	err = c.call(ctx, func(nimbus *conn) (err error) {
-		all, err = decoded[[]Supervisor](nimbus.NimboListSupervisors(ctx))
-		return err
-	})
+	all, err = ask[[]Supervisor](ctx, c, func(nimbus *conn) (string, error) { return nimbus.NimboListSupervisors(ctx) })
 	if err != nil {
 		return nil, fmt.Errorf("list the supervisors: %w", err)
 	}
